@@ -16,7 +16,7 @@ import joblib
 
 from misspec_bandits.environments.ratings import read_ratings
 from misspec_bandits.evaluation.ratings_comparison import compare_on_ratings
-from misspec_bandits.experiments.runner import find_experiments
+from misspec_bandits.experiments._runner import find_experiments
 
 # %% ../nbs/6_appendix/75_cli.ipynb #9a95b85a
 class _Parser(argparse.ArgumentParser):

@@ -10,7 +10,7 @@ import misspec_bandits as mb
 from misspec_bandits.environments.mdp import LinearMDP
 from misspec_bandits.episodic.base import EpisodePlan
 
-ABSTRACT = {"Policy", "BasePolicy", "MetaPolicy", "Agent", "BaseAgent"}
+ABSTRACT = {"Policy", "BasePolicy", "Agent", "BaseAgent"}
 
 
 def _learners():
@@ -19,7 +19,7 @@ def _learners():
         for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
             for name, cls in vars(importlib.import_module(module.name)).items():
                 own = isinstance(cls, type) and cls.__module__ == module.name
-                public = not name.startswith("_") and name not in ABSTRACT
+                public = "._" not in f"{module.name}.{name}" and name not in ABSTRACT
                 if own and public and hasattr(cls, "select") and hasattr(cls, "update"):
                     yield name, cls
 

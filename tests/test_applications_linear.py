@@ -11,7 +11,8 @@ from scipy.optimize import minimize
 import misspec_bandits as mb
 from misspec_bandits.environments.contextual import NestedLinear, RareChoice, UnitBall
 from misspec_bandits.environments.linear import closest_linear_model
-from misspec_bandits.policies.nested import BallLinUCB, NestedMC2UCB, best_on_ball
+from misspec_bandits.policies.ball import BallLinUCB, best_on_ball
+from misspec_bandits.policies.nested import NestedMC2UCB
 from misspec_bandits.policies.phased_elimination import PhasedElimination, g_optimal_design
 
 

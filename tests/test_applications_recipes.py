@@ -11,7 +11,7 @@ import misspec_bandits as mb
 from misspec_bandits.environments.arms import BernoulliArms
 from misspec_bandits.environments.contextual import NestedLinear, SphereContexts, UnitBall
 from misspec_bandits.experiments._contenders import contenders, standings
-from misspec_bandits.experiments.runner import Tables
+from misspec_bandits.experiments._tables import Tables
 from misspec_bandits.selection import recipes
 
 T = 10**6

@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 
 import misspec_bandits as mb
+from misspec_bandits.selection._smoothing import Smoother
+from misspec_bandits.selection._two_step import TwoStep
 from misspec_bandits.selection.masters import CorralMaster, SamplingMaster
-from misspec_bandits.selection.smoothing import Smoother
-from misspec_bandits.selection.two_step import TwoStep
 
 ITEMS = mb.Catalog(np.eye(2))
 SLATES = [mb.Slate(ITEMS, [row]) for row in range(2)]

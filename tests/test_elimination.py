@@ -14,7 +14,6 @@ from misspec_bandits.selection.adaptive import epsilon_grid
 from misspec_bandits.selection.elimination import EliminationMaster
 from misspec_bandits.selection.elimination_bounds import (
     elimination_bound,
-    printed_elimination_bound,
 )
 
 ITEMS = mb.Catalog(np.eye(3))
@@ -259,4 +258,3 @@ def test_a_copy_goes_on_in_the_same_way(way, tmp_path):
 def test_the_bounds_by_hand():
     # log(100) = 4.60517, and log(100**3 * 2 / 0.05) = 17.50439.
     assert elimination_bound(100, 2, 10, 0.1) == pytest.approx(20 + 132.1034 + 946.6916 + 4)
-    assert printed_elimination_bound(100, 2, 10, 0.1) == pytest.approx(490.2036 + 2843.135, 1e-5)

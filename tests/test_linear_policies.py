@@ -3,7 +3,6 @@ import pytest
 from mabwiser.mab import MAB, LearningPolicy
 
 import misspec_bandits as mb
-from misspec_bandits.environments.trap import c2ucb_sticks
 from misspec_bandits.policies.mc2ucb import mc2ucb_bound
 
 
@@ -99,7 +98,6 @@ def test_the_trap(epsilon, ridge, horizon, lost):
     policies = {"plain": mb.C2UCB(5, ridge=ridge), "robust": mb.MC2UCB(5, epsilon, ridge=ridge)}
     regret = mb.compare(policies, mb.C2UCBTrap(epsilon, 5), horizon, seeds=1).summary()["mean"]
     assert regret.to_dict() == {"plain": lost, "robust": 0}
-    assert c2ucb_sticks(epsilon, horizon, 5, ridge=ridge) == (lost > 0)
 
 
 def test_the_upper_bound_by_hand():

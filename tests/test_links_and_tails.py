@@ -6,9 +6,9 @@ from scipy import linalg, optimize, special, stats
 
 import misspec_bandits as mb
 from misspec_bandits.environments.links_and_tails import GeneralisedLinear, HeavyTailedLinear
-from misspec_bandits.policies.glm import LINKS, UCBGLM, Link, ucb_glm_bound
+from misspec_bandits.policies.glm import _LINKS, UCBGLM, Link, ucb_glm_bound
 from misspec_bandits.policies.heavy_tails import MENU, TOFU
-from misspec_bandits.selection.links_and_tails import tail_grid, unknown_link, unknown_tail
+from misspec_bandits.selection.links_and_tails import _tail_grid, unknown_link, unknown_tail
 
 CURVES = {
     "identity": lambda z: z,
@@ -25,7 +25,7 @@ def teach(policy, rows, scores):
     return policy
 
 
-@pytest.mark.parametrize("name", LINKS)
+@pytest.mark.parametrize("name", _LINKS)
 def test_a_link_and_its_slopes(name):
     link, z = Link(name, 1.5), np.linspace(-1.5, 1.5, 3001)
     assert link(z) == pytest.approx(CURVES[name](z))
@@ -35,7 +35,7 @@ def test_a_link_and_its_slopes(name):
     )
 
 
-@pytest.mark.parametrize("name", LINKS)
+@pytest.mark.parametrize("name", _LINKS)
 def test_the_glm_fit_and_index_match_scipy(name):
     rng, curve = np.random.default_rng(0), CURVES[name]
     items = rng.uniform(-0.55, 0.55, (40, 3))
@@ -51,7 +51,7 @@ def test_the_glm_fit_and_index_match_scipy(name):
     assert policy.scores(items) == pytest.approx(expected, abs=1e-5)
 
 
-@pytest.mark.parametrize("name", LINKS)
+@pytest.mark.parametrize("name", _LINKS)
 @pytest.mark.parametrize("size", [1, 1e6, 1e90])
 def test_the_fit_survives_separable_and_impossible_scores(name, size):
     rows = np.random.default_rng(1).uniform(-0.7, 0.7, (30, 2))
@@ -70,7 +70,7 @@ def test_warm_up_is_uniform_and_then_ends():
     assert {policy.select(items).items[0] for _ in range(20)} == {0}
 
 
-@pytest.mark.parametrize("link", LINKS)
+@pytest.mark.parametrize("link", _LINKS)
 def test_ucb_glm_learns_its_own_problem_and_stays_optimistic(link):
     world = GeneralisedLinear(m=15, d=3, k=2, link=link, noise=0.1)
     policy, problem = UCBGLM(2, link, noise=0.1, seed=0), world.start(1200, 0)
@@ -148,7 +148,7 @@ def test_worlds_follow_their_distributions():
 
 @pytest.mark.parametrize("least, ratio", [(1, 0.5), (0.3, 0.5), (0.001, 0.1), (0.2, 0.9)])
 def test_the_grid_has_a_valid_base_near_every_tail(least, ratio):
-    grid = np.array(tail_grid(least, ratio))
+    grid = np.array(_tail_grid(least, ratio))
     for true in np.linspace(least, 1, 50):
         assert ratio * true <= grid[grid <= true * (1 + 1e-9)].max() * (1 + 1e-9)
     assert (grid[:-1] > least).all()
@@ -203,7 +203,7 @@ def test_snapshots_stay_and_saved_policies_resume(name, tmp_path):
         (lambda: unknown_link(10, 3, master="ucb"), "master"),
         (lambda: unknown_tail(10, 3, score_range=(0, 1), base="tofu"), "base"),
         (lambda: unknown_tail(10, 3, score_range=(0, 1), repeats=3), "repeats"),
-        (lambda: tail_grid(0.1, 1), "ratio"),
+        (lambda: _tail_grid(0.1, 1), "ratio"),
     ],
 )
 def test_bad_input_is_named(call, word):
@@ -217,4 +217,4 @@ def test_the_promises_are_the_bases_bounds():
     for base in ("TOFU", "MENU"):
         promises = unknown_tail(800, 3, score_range=(-1, 1), base=base).steps.bounds
         growth = [np.log10(promise(10**31) / promise(10**30)) for promise in promises]
-        assert growth == pytest.approx(1 / (1 + np.array(tail_grid(0.125))), abs=0.01)
+        assert growth == pytest.approx(1 / (1 + np.array(_tail_grid(0.125))), abs=0.01)

@@ -13,8 +13,8 @@ import misspec_bandits as mb
 from misspec_bandits.cli import main
 from misspec_bandits.environments import download
 from misspec_bandits.environments.movielens import HeldOutUsers, generate_ratings, split_users
+from misspec_bandits.experiments._tables import Tables
 from misspec_bandits.experiments.movielens import _fingerprint
-from misspec_bandits.experiments.runner import Tables
 
 RATINGS = generate_ratings(users=120, items=500)
 

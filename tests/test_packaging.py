@@ -8,7 +8,7 @@ from pathlib import Path
 
 from hatchling.builders.wheel import WheelBuilder
 
-from misspec_bandits.experiments.leaderboard import read_leaderboard, standings
+from misspec_bandits.experiments._standings import read_leaderboard, standings
 
 ROOT = Path(__file__).resolve().parent.parent
 

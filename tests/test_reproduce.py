@@ -5,7 +5,8 @@ from distributed import LocalCluster
 
 import misspec_bandits as mb
 from misspec_bandits import cli
-from misspec_bandits.experiments.runner import Case, Experiment, Plan, Tables
+from misspec_bandits.experiments._runner import Case, Experiment, Plan
+from misspec_bandits.experiments._tables import Tables
 
 
 @pytest.fixture(autouse=True)

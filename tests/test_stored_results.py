@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from misspec_bandits.evaluation.simulation import _run, _seeds, _stops
-from misspec_bandits.experiments.runner import Tables, _span, find_experiments
+from misspec_bandits.experiments._runner import _span, find_experiments
+from misspec_bandits.experiments._tables import Tables
 
 RESULTS = Path(__file__).resolve().parent.parent / "results"
 EXPERIMENTS = find_experiments()

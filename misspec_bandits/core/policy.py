@@ -3,7 +3,7 @@
 # %% auto #0
 __all__ = ['Policy', 'BasePolicy']
 
-# %% ../../nbs/1_foundations/35_policy.ipynb #849a98bf
+# %% ../../nbs/1_foundations/35_policy.ipynb #1d969328
 import copy
 import itertools
 import os
@@ -18,7 +18,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from misspec_bandits.core._checks import Floats, Ints, Mask, number, whole
-from misspec_bandits.core._feedback import Ledger, Report, log_reports, read_log, read_report
+from misspec_bandits.core._feedback import Report, log_reports, read_log, read_report
+from misspec_bandits.core._ledger import Ledger
 from misspec_bandits.core._ranking import EVERY, top_rows
 from misspec_bandits.core.catalog import Catalog
 from misspec_bandits.core.oracles import CoverageReward, Oracle, SumReward
@@ -64,7 +65,7 @@ def _column_order(given: Sequence[Hashable], known: Sequence[Hashable]) -> list[
         )
     return [given.index(column) for column in known]
 
-# %% ../../nbs/1_foundations/35_policy.ipynb #e1b7a1c7
+# %% ../../nbs/1_foundations/35_policy.ipynb #a0c82abd
 _SNAPSHOTS = itertools.count()
 
 
@@ -156,10 +157,6 @@ class BasePolicy:
         one they are the columns `features`: by default those the policy knows, else all the rest.
         `item=None` says that the rows have no ids, which suits only a policy that uses features.
         """
-        if hasattr(self, "bases"):
-            raise TypeError(
-                "a log cannot say which base chose; warm-start the bases, then pass them"
-            )
         if not isinstance(log, pd.DataFrame):
             raise TypeError(f"log must be a DataFrame, not {type(log).__name__}")
         if isinstance(features, str) or (features is not None and catalog is not None):

@@ -3,31 +3,21 @@
 # %% auto #0
 __all__ = ['save', 'load']
 
-# %% ../../nbs/6_appendix/55_saved_state.ipynb #aad65851
-import dataclasses
-import dis
-import importlib
-import inspect
+# %% ../../nbs/6_appendix/55_saved_state.ipynb #45e8576d
 import json
 import os
-import re
 import secrets
 import shutil
-import threading
 import zipfile
 import zlib
-from collections import OrderedDict, deque
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import nullcontext, suppress
-from functools import cache
-from itertools import chain, pairwise
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
+from misspec_bandits.core._encoding import Reader, Refusal, Writer
 
-# %% ../../nbs/6_appendix/55_saved_state.ipynb #ad53dc02
+# %% ../../nbs/6_appendix/55_saved_state.ipynb #a1928c7f
 _FORMAT, _VERSION = "misspec-bandits", 1
 
 # By version: turns the state of an instance of the given class into that of the next version.
@@ -35,174 +25,7 @@ _MIGRATIONS: dict[int, Callable[[type, Any], Any]] = {}
 # From a class's name in older files to its name today.
 _MOVED: dict[str, str] = {}
 
-_OWN_CLASS = re.compile(r"(core|policies|episodic|selection|environments)(\.[A-Za-z_]\w*){2}")
-_PLAIN = frozenset({type(None), bool, int, float, str})
-_COLLECTIONS: dict[str, Any] = {"list": list, "tuple": tuple, "set": set, "frozenset": frozenset}
-_MAPPINGS: dict[str, Any] = {"dict": dict, "ordered": OrderedDict}
-_TAGS = {kind: tag for tag, kind in (_COLLECTIONS | _MAPPINGS).items()}
-_GENERATORS = ("PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64")
-_DTYPE_KINDS = "biufcSUMm"  # those whose bytes are the whole value, with no pointers
-_LOCK = type(threading.RLock())
-
-# %% ../../nbs/6_appendix/55_saved_state.ipynb #d05700cc
-class _Refusal(Exception):
-    """A fault whose message is ready for the user."""
-
-
-def _own_class(name: str) -> type | None:
-    if _OWN_CLASS.fullmatch(name):
-        module, _, short = f"misspec_bandits.{name}".rpartition(".")
-        with suppress(ModuleNotFoundError):
-            found = vars(importlib.import_module(module)).get(short)
-            if isinstance(found, type) and found.__module__ == module:
-                return found
-    return None
-
-
-@cache
-def _assigned(cls: type) -> frozenset[str]:
-    """The attributes that the package's part of this class may give an instance."""
-    names: set[str] = set()
-    for owner in cls.__mro__:
-        if not owner.__module__.startswith("misspec_bandits."):
-            continue
-        if dataclasses.is_dataclass(owner):
-            names.update(field.name for field in dataclasses.fields(owner))
-        for method in filter(inspect.isfunction, vars(owner).values()):
-            steps = (s for s in dis.get_instructions(method) if s.opname != "EXTENDED_ARG")
-            for load, store in pairwise(steps):
-                loaded = load.argval if isinstance(load.argval, tuple) else (load.argval,)
-                if store.opname == "STORE_ATTR" and loaded[-1:] == ("self",):
-                    names.add(store.argval)
-    return frozenset(name for name in names if not name.startswith("_cached"))
-
-
-def _state(value: Any) -> Any:
-    """What an instance stores: a dict of attributes, unless its class has a form of its own."""
-    if isinstance(value, tuple):
-        return dict(zip(type(value)._fields, value, strict=True))  # type: ignore[attr-defined]
-    state = value.__getstate__()
-    if hasattr(value, "__setstate__"):
-        return state
-    ordinary, slots = state if isinstance(state, tuple) else (state, None)
-    return {**(ordinary or {}), **(slots or {})}
-
-
-def _checked(trusted: Mapping[str, Any] | None) -> Mapping[str, Any]:
-    trusted = {} if trusted is None else trusted
-    if not isinstance(trusted, Mapping) or not all(isinstance(name, str) for name in trusted):
-        raise TypeError('trusted must map names to functions or classes, as in {"mine": my_oracle}')
-    return trusted
-
-# %% ../../nbs/6_appendix/55_saved_state.ipynb #cc4933f5
-class _Writer:
-    def __init__(self, trusted: Mapping[str, Any]) -> None:
-        self.trusted = {id(value): name for name, value in trusted.items()}
-        self.numbers: dict[int, int] = {}  # by id, of each value begun
-        self.alive: list[Any] = []  # so that no id is used twice
-        self.unfinished: set[int] = set()  # tuples, which cannot be rebuilt around themselves
-        self.buffer_of: dict[int, int] = {}
-        self.buffers: list[bytes] = []
-        self.kind_of: dict[tuple[type, tuple[str, ...] | None], int] = {}
-        self.kinds: list[dict[str, Any]] = []
-
-    def each(self, values: Iterable[Any]) -> list[Any]:
-        return [value if type(value) in _PLAIN else self.node(value) for value in values]
-
-    def node(self, value: Any) -> list[Any]:
-        key = id(value)
-        if key in self.numbers:
-            if key in self.unfinished:
-                raise _Refusal("a tuple that contains itself; use a list", [])
-            return ["ref", self.numbers[key]]
-        self.numbers[key] = len(self.numbers)
-        self.alive.append(value)
-        if key in self.trusted:
-            return ["trusted", self.trusted[key]]
-        if isinstance(value, tuple | frozenset):
-            self.unfinished.add(key)
-        node = self.content(value)
-        self.unfinished.discard(key)
-        return node
-
-    def content(self, value: Any) -> list[Any]:
-        cls = type(value)
-        if tag := _TAGS.get(cls):
-            return [tag, *self.each(chain(*value.items()) if tag in _MAPPINGS else value)]
-        if cls is np.ndarray and value.dtype.kind in _DTYPE_KINDS:
-            return self.array(value)
-        if cls is np.ndarray and value.dtype.kind == "O":
-            return ["cells", value.shape, *self.each(value.flat)]
-        if isinstance(value, np.generic) and value.dtype.kind in _DTYPE_KINDS:
-            return ["scalar", np.asarray(value).dtype.str, np.asarray(value).tobytes().hex()]
-        if cls is np.random.Generator and type(value.bit_generator).__name__ in _GENERATORS:
-            source = value.bit_generator
-            return ["generator", *self.each([source.state, getattr(source.seed_seq, "state", {})])]
-        if cls is deque:
-            return ["deque", value.maxlen, *self.each(value)]
-        if cls is range:
-            return ["range", value.start, value.stop, value.step]
-        if cls is bytes:
-            return ["bytes", value.hex()]
-        return self.instance(value)
-
-    def array(self, view: NDArray[Any]) -> list[Any]:
-        whole, writeable = view, view.flags.writeable
-        while isinstance(whole.base, np.ndarray):
-            whole = whole.base
-        if not (whole.flags.forc and view.size):
-            whole = view = view.copy()
-        if id(whole) not in self.buffer_of:
-            self.buffer_of[id(whole)] = len(self.buffers)
-            self.buffers.append(whole.tobytes("A"))
-            self.alive.append(whole)
-        offset = 0 if view is whole else view.ctypes.data - whole.ctypes.data
-        buffer = self.buffer_of[id(whole)]
-        return ["array", buffer, offset, view.dtype.str, view.shape, view.strides, writeable]
-
-    def instance(self, value: Any) -> list[Any]:
-        cls: Any = type(value)
-        name = f"trusted:{self.trusted[id(cls)]}" if id(cls) in self.trusted else _name(cls)
-        if name is None:
-            raise _Refusal(
-                f"{repr(value)[:80]}, of a type from outside the package; pass it or its class to "
-                'save and load, as in trusted={"mine": ...}; for an id, use text or a number',
-                [],
-            )
-        if not hasattr(cls, "_fields"):
-            try:
-                object.__new__(cls)
-            except TypeError:
-                raise _Refusal(
-                    f"a {cls.__name__}, whose state is not in attributes; wrap it in a class of "
-                    "your own with __getstate__ and __setstate__",
-                    [],
-                ) from None
-        lock = getattr(value, "_lock", None)
-        with lock if isinstance(lock, _LOCK) else nullcontext():
-            state = _state(value)
-            keys = tuple(state) if type(state) is dict and {*map(type, state)} <= {str} else None
-            if (cls, keys) not in self.kind_of:
-                self.kind_of[cls, keys] = len(self.kinds)
-                unsaved = sorted(_assigned(cls).difference(keys or ()))
-                self.kinds.append({"class": name, "attributes": keys, "unsaved": unsaved})
-            node = ["object", self.kind_of[cls, keys]]
-            for key, part in [("state", state)] if keys is None else state.items():
-                try:
-                    node.append(part if type(part) in _PLAIN else self.node(part))
-                except _Refusal as refusal:
-                    refusal.args[1].insert(0, key)
-                    raise
-            return node
-
-
-@cache
-def _name(cls: type) -> str | None:
-    """What a file calls one of the package's classes."""
-    name = f"{cls.__module__}.{cls.__qualname__}".removeprefix("misspec_bandits.")
-    return name if _own_class(name) is cls else None
-
-# %% ../../nbs/6_appendix/55_saved_state.ipynb #dfb11deb
+# %% ../../nbs/6_appendix/55_saved_state.ipynb #0d41e5f9
 def _replace(path: Path, members: dict[str, bytes]) -> None:
     draft = path.with_name(f".{path.name[:100]}.{secrets.token_hex(4)}.tmp")
     try:
@@ -225,6 +48,13 @@ def _replace(path: Path, members: dict[str, bytes]) -> None:
             os.close(folder)
 
 
+def _checked(trusted: Mapping[str, Any] | None) -> Mapping[str, Any]:
+    trusted = {} if trusted is None else trusted
+    if not isinstance(trusted, Mapping) or not all(isinstance(name, str) for name in trusted):
+        raise TypeError('trusted must map names to functions or classes, as in {"mine": my_oracle}')
+    return trusted
+
+
 def save(
     obj: Any, path: str | os.PathLike[str], *, trusted: Mapping[str, Any] | None = None
 ) -> None:
@@ -233,14 +63,14 @@ def save(
     `trusted` names what comes from outside the package. Of a function or other object, only the
     name is stored. Of a class, each instance's attributes are stored. `load` needs the same names.
     """
-    target, writer = Path(path).resolve(), _Writer(_checked(trusted))
+    target, writer = Path(path).resolve(), Writer(_checked(trusted))
     if not target.parent.is_dir():
         raise FileNotFoundError(f"cannot save to {path}: there is no folder {target.parent}")
     if target.exists() and not target.is_file():
         raise ValueError(f"path must name an ordinary file, but {path} is a folder or device")
     try:
         (root,) = writer.each([obj])
-    except _Refusal as refusal:
+    except Refusal as refusal:
         fault, trail = refusal.args
         where = ".".join([type(obj).__name__, *trail])
         raise TypeError(f"cannot save {where}: it holds {fault}") from None
@@ -252,142 +82,13 @@ def save(
     }
     _replace(target, members)
 
-# %% ../../nbs/6_appendix/55_saved_state.ipynb #0ad01297
-def _dtype(text: str) -> np.dtype[Any]:
-    dtype = np.dtype(text)
-    if dtype.kind not in _DTYPE_KINDS:
-        raise ValueError(f"arrays of type {text!r} are not allowed")
-    return dtype
-
-
-def _generator(state: dict[str, Any], seeds: dict[str, Any]) -> np.random.Generator:
-    if state["bit_generator"] not in _GENERATORS:
-        raise ValueError(f"there is no generator {state['bit_generator']!r}")
-    source = getattr(np.random, state["bit_generator"])(np.random.SeedSequence(**seeds))
-    source.state = state
-    return np.random.Generator(source)
-
-
-class _Reader:
-    def __init__(
-        self, state: dict[str, Any], memory: bytes, version: int, trusted: Mapping[str, Any]
-    ) -> None:
-        self.trusted, self.kinds = trusted, state["kinds"]
-        self.steps = [_MIGRATIONS[old] for old in range(version, _VERSION)]
-        self.classes = [self.find(kind["class"]) for kind in self.kinds]
-        self.unchecked = set(range(len(self.kinds)))
-        self.values: dict[int, Any] = {}
-        self.begun, self.buffers, start = 0, [], 0
-        for size in state["buffers"]:
-            self.buffers.append(np.frombuffer(memory, np.uint8, size, start).copy())
-            start += size
-
-    def supplied(self, name: str) -> Any:
-        if name not in self.trusted:
-            raise _Refusal(f"needs your own {name!r}; pass it to load as trusted={{{name!r}: ...}}")
-        return self.trusted[name]
-
-    def find(self, name: str) -> type:
-        if name.startswith("trusted:"):
-            found = self.supplied(name := name.removeprefix("trusted:"))
-            if not isinstance(found, type):
-                raise _Refusal(f"needs trusted[{name!r}] to be a class, not {found!r}")
-            return found
-        if own := _own_class(_MOVED.get(name, name)):
-            return own
-        raise _Refusal(f"names {name!r}, which is not a class of this release of misspec-bandits")
-
-    def each(self, nodes: Iterable[Any]) -> list[Any]:
-        return [node if type(node) in _PLAIN else self.value(node) for node in nodes]
-
-    def value(self, node: list[Any]) -> Any:
-        tag, *parts = node
-        if tag == "ref":
-            return self.values[parts[0]]
-        number, self.begun = self.begun, self.begun + 1
-        value = self.values[number] = self.build(tag, parts, number)
-        return value
-
-    def build(self, tag: str, parts: list[Any], number: int) -> Any:
-        """A mutable value is registered before it is filled, since it may contain itself."""
-        value: Any
-        match tag:
-            case "object":
-                return self.instance(parts[0], parts[1:], number)
-            case "array":
-                buffer, offset, dtype, shape, strides, writeable = parts
-                if offset < 0 or (not self.buffers[buffer].size and all(shape)):
-                    raise ValueError("an array lies outside its buffer")
-                value = np.ndarray(shape, _dtype(dtype), self.buffers[buffer], offset, strides)
-                value.flags.writeable = writeable
-            case "tuple" | "frozenset":
-                return _COLLECTIONS[tag](self.each(parts))
-            case "list":
-                value = self.values[number] = []
-                value.extend(self.each(parts))
-            case "set":
-                value = self.values[number] = set()
-                value.update(self.each(parts))
-            case "dict" | "ordered":
-                value = self.values[number] = _MAPPINGS[tag]()
-                flat = self.each(parts)
-                value.update(zip(flat[::2], flat[1::2], strict=True))
-            case "deque":
-                value = self.values[number] = deque(maxlen=parts[0])
-                value.extend(self.each(parts[1:]))
-            case "cells":
-                value = self.values[number] = np.empty(len(parts) - 1, object).reshape(parts[0])
-                for place, cell in zip(np.ndindex(value.shape), self.each(parts[1:]), strict=True):
-                    value[place] = cell
-            case "scalar":
-                return np.frombuffer(bytes.fromhex(parts[1]), _dtype(parts[0]))[0]
-            case "generator":
-                return _generator(*self.each(parts))
-            case "range":
-                return range(*parts)
-            case "bytes":
-                return bytes.fromhex(parts[0])
-            case "trusted":
-                return self.supplied(parts[0])
-            case _:
-                raise ValueError(f"there is no tag {tag!r}")
-        return value
-
-    def instance(self, kind: int, parts: list[Any], number: int) -> Any:
-        cls, keys = self.classes[kind], self.kinds[kind]["attributes"]
-        value: Any = None
-        if not issubclass(cls, tuple):
-            value = self.values[number] = object.__new__(cls)
-        stored = self.each(parts)
-        state = stored[0] if keys is None else dict(zip(keys, stored, strict=True))
-        for step in self.steps:
-            state = step(cls, state)
-        if value is None:
-            return cls(**state)
-        if hasattr(cls, "__setstate__"):
-            value.__setstate__(state)
-        else:
-            for key, part in state.items():
-                if key.startswith("__"):
-                    raise ValueError(f"{key} is not an attribute")
-                object.__setattr__(value, key, part)
-        if kind in self.unchecked:
-            self.unchecked.remove(kind)
-            needed = _assigned(cls).difference(self.kinds[kind]["unsaved"])
-            if lacking := sorted(name for name in needed if not hasattr(value, name)):
-                raise _Refusal(
-                    f"has a {cls.__name__} without {', '.join(lacking)}, which this release needs; "
-                    "load it with the release that wrote it"
-                )
-        return value
-
-# %% ../../nbs/6_appendix/55_saved_state.ipynb #f364b5cd
+# %% ../../nbs/6_appendix/55_saved_state.ipynb #fb5cd243
 def _version(archive: zipfile.ZipFile) -> int:
     header = json.loads(archive.read("header.json")) if "header.json" in archive.namelist() else {}
     if not isinstance(header, dict) or header.get("format") != _FORMAT:
-        raise _Refusal("is not a file saved by misspec-bandits")
+        raise Refusal("is not a file saved by misspec-bandits")
     if header["version"] > _VERSION:
-        raise _Refusal(
+        raise Refusal(
             f"has format {header['version']}, but this release reads up to {_VERSION}; "
             "upgrade misspec-bandits"
         )
@@ -403,12 +104,13 @@ def load(path: str | os.PathLike[str], *, trusted: Mapping[str, Any] | None = No
     with Path(path).open("rb") as file:
         try:
             if not b"PK\x03\x04".startswith(file.read(4)):
-                raise _Refusal("is not a file saved by misspec-bandits")
+                raise Refusal("is not a file saved by misspec-bandits")
             with zipfile.ZipFile(file) as archive:
                 version, state = _version(archive), json.loads(archive.read("state.json"))
-                reader = _Reader(state, archive.read("arrays.bin"), version, trusted)
+                steps = [_MIGRATIONS[old] for old in range(version, _VERSION)]
+                reader = Reader(state, archive.read("arrays.bin"), trusted, _MOVED, steps)
             return reader.each([state["root"]])[0]
-        except _Refusal as refusal:
+        except Refusal as refusal:
             raise ValueError(f"{path} {refusal}") from None
         except (zipfile.BadZipFile, zlib.error, EOFError, OSError) as error:
             raise ValueError(f"{path} is cut short or damaged; restore a backup") from error

@@ -14,7 +14,7 @@ import numpy as np
 from misspec_bandits.core._checks import Floats, number
 from misspec_bandits.environments.base import Round
 from misspec_bandits.environments.linear import MisspecifiedLinear
-from misspec_bandits.policies.glm import Link, LinkName
+from misspec_bandits.policies.glm import Link, _LinkName
 
 # %% ../../nbs/4_applications/52_links_and_tails.ipynb #af3a2f57
 class GeneralisedLinear(MisspecifiedLinear):
@@ -26,7 +26,7 @@ class GeneralisedLinear(MisspecifiedLinear):
         d: int = 5,
         k: int = 1,
         *,
-        link: LinkName = "logistic",
+        link: _LinkName = "logistic",
         norm: float = 1.0,
         noise: float | Literal["clicks"] = 0.5,
         fresh: bool = False,

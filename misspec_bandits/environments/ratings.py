@@ -3,7 +3,7 @@
 # %% auto #0
 __all__ = ['read_ratings']
 
-# %% ../../nbs/6_appendix/50_ratings_files.ipynb #f4b75646
+# %% ../../nbs/6_appendix/50_ratings_files.ipynb #872866ad
 import csv
 import gzip
 import io
@@ -14,8 +14,8 @@ import zipfile
 import zlib
 from array import array
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import count, islice
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, Literal, NamedTuple, cast
@@ -26,6 +26,7 @@ from numpy.typing import NDArray
 from tqdm import tqdm
 
 from misspec_bandits.core._checks import LARGEST, Floats
+from misspec_bandits.environments._columns import MISSING, NUMERIC, Layout, find_layout, split_rows
 
 # %% ../../nbs/6_appendix/50_ratings_files.ipynb #8b43694b
 _MOST_LINES, _MOST_BYTES, _MOST_IDS = 40_000_000, 2_000_000_000, 5_000_000
@@ -73,109 +74,7 @@ def _count_lines(path: Path) -> int:
                 raise ValueError("it has a line of over a megabyte; put one rating on each line")
     return lines
 
-# %% ../../nbs/6_appendix/50_ratings_files.ipynb #c438973b
-_Column = str | int | None
-_SEPARATORS = ("::", "\t", ";", ",", "|", " ")
-_NAMES = {
-    "user": r"(user|customer|reviewer|member|visitor)s?(id)?|uid",
-    "item": r"(item|movie|film|product|book|article|song|track)s?(id)?|iid|isbn|asin|sku",
-    "rating": r"(book|movie|star|user)?ratings?|score|stars",
-}
-_MISSING = {"", "na", "n/a", "#n/a", "nan", "<na>", "null", "none", "\\n", "-"}
-_NUMERIC = re.compile(r"[-+]?[.,]?\d[\d.,]*(e[-+]?\d+)?", re.I)
-
-
-class _Layout(NamedTuple):
-    separator: str
-    skip: int  # lines above the first rating
-    width: int
-    places: list[int]  # of the user, the item and the rating
-
-
-def _rows(lines: Iterable[str], separator: str, *, strict: bool = False) -> Any:
-    if separator == "::":
-        lines = (line.replace("::", "\x1f") for line in lines)
-        return csv.reader(lines, delimiter="\x1f", quoting=csv.QUOTE_NONE)
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
-
-
-def _plain(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.casefold())
-
-
-def _matches(row: list[str], role: str, wanted: _Column) -> list[int]:
-    """The places in a would-be header that could hold this role."""
-    if isinstance(wanted, int):
-        return [wanted - 1] if wanted <= len(row) else []
-    pattern = _NAMES[role] if wanted is None else re.escape(_plain(wanted) or wanted)
-    exact = [place for place, cell in enumerate(row) if cell.strip() == wanted]
-    return exact or [place for place, cell in enumerate(row) if re.fullmatch(pattern, _plain(cell))]
-
-# %% ../../nbs/6_appendix/50_ratings_files.ipynb #1796b0cb
-_Sample = list[tuple[int, list[str]]]  # rows, each with the line on which it ends
-
-
-def _headed(separator: str, sample: _Sample, wanted: dict[str, _Column]) -> _Layout | None:
-    for line, row in sample:
-        found = {role: _matches(row, role, name) for role, name in wanted.items()}
-        if all(found.values()):
-            for role, places in found.items():
-                if len(places) > 1:
-                    raise ValueError(
-                        f"line {line}: the {role} could be any of {[row[p] for p in places]}; "
-                        f"give its name or column number in the option --{role}"
-                    )
-            return _Layout(separator, line, len(row), [places[0] for places in found.values()])
-    return None
-
-
-def _headless(samples: dict[str, _Sample], wanted: dict[str, _Column]) -> _Layout | None:
-    given = list(wanted.values())
-    places = [n - 1 if isinstance(n, int) else place for place, n in enumerate(given)]
-    numbered = all(isinstance(n, int) for n in given)
-
-    def rated(row: list[str]) -> bool:
-        return len(row) > max(places) and bool(_NUMERIC.fullmatch(row[places[2]].strip()))
-
-    separator = max(samples, key=lambda each: sum(rated(row) for _, row in samples[each]))
-    skip = 0
-    for line, row in samples[separator]:
-        filled = [cell for cell in row if cell.strip().casefold() not in _MISSING]
-        if rated(row):
-            usual = len(filled) <= 4 and not any(isinstance(n, str) for n in given)
-            return _Layout(separator, skip, len(row), places) if numbered or usual else None
-        if len(filled) >= 3 and not numbered:
-            return None
-        if len(row) <= max(places) or not all(row[place].strip() for place in places[:2]):
-            skip = line
-        elif row[places[2]].strip().casefold() not in _MISSING:
-            skip = line  # a header, which the column numbers make needless
-    return None
-
-
-def _layout(top: list[str], wanted: dict[str, _Column]) -> _Layout:
-    samples: dict[str, _Sample] = {separator: [] for separator in _SEPARATORS}
-    for separator, sample in samples.items():
-        rows = _rows(top, separator)
-        with suppress(csv.Error):
-            sample.extend((rows.line_num, row) for row in rows if "".join(row).strip())
-    if not any(samples.values()):
-        raise ValueError("it is empty")
-    if not all(isinstance(name, int) for name in wanted.values()):
-        for separator in _SEPARATORS[:-1]:  # a title's words could pass for a spaced header
-            if layout := _headed(separator, samples[separator], wanted):
-                return layout
-    if layout := _headless(samples, wanted) or _headed(" ", samples[" "][:1], wanted):
-        return layout
-    rows = [each for separator in _SEPARATORS[:-1] for each in samples[separator]]
-    line, row = max(rows, key=lambda each: sum(map(bool, each[1])))
-    sought = ", ".join(role if name is None else repr(name) for role, name in wanted.items())
-    raise ValueError(
-        f"found no columns for {sought}; line {line} has {[cell[:30] for cell in row[:12]]}. "
-        "Give their names or column numbers in the options --user, --item and --rating"
-    )
-
-# %% ../../nbs/6_appendix/50_ratings_files.ipynb #ed107e35
+# %% ../../nbs/6_appendix/50_ratings_files.ipynb #b8852c4b
 class _Cells(NamedTuple):
     """A column, in which row i holds `texts[codes[i]]`."""
 
@@ -183,7 +82,7 @@ class _Cells(NamedTuple):
     texts: list[str]
 
 
-def _fits(row: list[str], layout: _Layout, line: int) -> bool:
+def _fits(row: list[str], layout: Layout, line: int) -> bool:
     """Whether a row of unusual length holds a rating. Raises unless it does or is blank."""
     if not "".join(row).strip():
         return False
@@ -195,10 +94,10 @@ def _fits(row: list[str], layout: _Layout, line: int) -> bool:
     return True
 
 
-def _read(text: IO[str], layout: _Layout, bar: Any) -> tuple[list[_Cells], NDArray[Any]]:
+def _read(text: IO[str], layout: Layout, bar: Any) -> tuple[list[_Cells], NDArray[Any]]:
     """The user, item and rating cells, and the line of each row."""
     separator, skip, width, (u, i, r) = layout
-    rows = _rows(islice(text, skip, None), separator, strict=True)
+    rows = split_rows(islice(text, skip, None), separator, strict=True)
     seen: list[dict[str, int]] = [defaultdict(count().__next__) for _ in range(3)]
     user_of, item_of, rating_of = seen
     users, items, ratings, lines = (array("i") for _ in range(4))
@@ -223,7 +122,7 @@ def _read(text: IO[str], layout: _Layout, bar: Any) -> tuple[list[_Cells], NDArr
     cells = [_Cells(np.asarray(codes), [t.strip() for t in texts]) for codes, texts in columns]
     return cells, np.asarray(lines) + skip
 
-# %% ../../nbs/6_appendix/50_ratings_files.ipynb #a4e96941
+# %% ../../nbs/6_appendix/50_ratings_files.ipynb #653fab07
 _GROUPED = r"[-+]?[1-9]\d{0,2}(%s\d{3})+"
 _WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,17})(\.0)?")
 _ROUNDED = re.compile(r"\d([.,]\d+)?E\+\d\d")
@@ -234,7 +133,7 @@ def _decimal_mark(texts: list[str], separator: str) -> tuple[str, str | None]:
     doubt = None
     for text in texts:
         mark = text[max(text.rfind("."), text.rfind(","), 0) :][:1]
-        if mark in (".", ",") and _NUMERIC.fullmatch(text):
+        if mark in (".", ",") and NUMERIC.fullmatch(text):
             if not re.fullmatch(_GROUPED % re.escape(mark), text):
                 return mark, None
             if mark == "," or separator == ";":
@@ -249,10 +148,10 @@ def _numbers(cells: _Cells, lines: NDArray[Any], separator: str, decimal: str | 
     grouped = re.compile(_GROUPED % re.escape(group) + rf"({re.escape(mark)}\d*)?")
     values = np.full(len(cells.texts), np.nan)
     for code, text in enumerate(cells.texts):
-        if text.casefold() in _MISSING:
+        if text.casefold() in MISSING:
             continue
         bare = text.replace(group, "") if grouped.fullmatch(text) else text
-        if _NUMERIC.fullmatch(bare) and group not in bare and bare.count(mark) <= 1:
+        if NUMERIC.fullmatch(bare) and group not in bare and bare.count(mark) <= 1:
             values[code] = float(bare.replace(mark, "."))
         if text == doubt or not abs(values[code]) <= LARGEST:
             fault = (
@@ -269,10 +168,10 @@ def _ids(role: str, cells: _Cells, kept: NDArray[Any], lines: NDArray[Any]) -> t
     """For the rows kept, a number for each one's id; and the id that each number stands for."""
     codes, used = pd.factorize(cells.codes[kept])
     texts = [unicodedata.normalize("NFC", cells.texts[code]) for code in used.tolist()]
-    present = [text for text in texts if text.casefold() not in _MISSING]
+    present = [text for text in texts if text.casefold() not in MISSING]
     whole = bool(present) and all(map(_WHOLE.fullmatch, present))
     for code, text in enumerate(texts):
-        missing = text.casefold() in _MISSING if whole else not text
+        missing = text.casefold() in MISSING if whole else not text
         if missing or _ROUNDED.fullmatch(text):
             fault = (
                 f"a rating but no {role}; fill it in or delete the line"
@@ -284,7 +183,7 @@ def _ids(role: str, cells: _Cells, kept: NDArray[Any], lines: NDArray[Any]) -> t
     merged, distinct = names.factorize()
     return merged[codes], distinct
 
-# %% ../../nbs/6_appendix/50_ratings_files.ipynb #c6af25fb
+# %% ../../nbs/6_appendix/50_ratings_files.ipynb #5df989d6
 def _table(cells: list[_Cells], values: Floats, lines: NDArray[Any], rule: str) -> pd.DataFrame:
     kept = ~np.isnan(values)
     if not kept.any():
@@ -342,7 +241,7 @@ def read_ratings(
             raise ValueError("it is a folder or a pipe; name the ratings file itself")
         total = _count_lines(path)
         with _unpacked(path) as file, io.TextIOWrapper(file, encoding) as text:
-            layout = _layout(list(islice(text, 101)), wanted)
+            layout = find_layout(list(islice(text, 101)), wanted)
             if len(set(layout.places)) < 3:
                 raise ValueError("user, item and rating must be three different columns")
             text.seek(0)

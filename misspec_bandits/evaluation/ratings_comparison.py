@@ -18,8 +18,8 @@ from scipy.special import stdtrit
 
 from misspec_bandits.core._checks import number, whole
 from misspec_bandits.environments.movielens import HeldOutUsers, UserSplit, split_users
+from misspec_bandits.evaluation._plots import colour, plot_curves
 from misspec_bandits.evaluation.diagnostics import Diagnosis, diagnose
-from misspec_bandits.evaluation.plots import colour, plot_curves
 from misspec_bandits.evaluation.results import Results
 from misspec_bandits.evaluation.simulation import compare
 from misspec_bandits.policies.baselines import CombUCB, MostPopular, RandomPolicy

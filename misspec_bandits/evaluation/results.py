@@ -11,7 +11,7 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from misspec_bandits.core._checks import number
-from misspec_bandits.evaluation.plots import plot_curves
+from misspec_bandits.evaluation._plots import plot_curves
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 from scipy.special import stdtrit
 
-from misspec_bandits.evaluation.plots import line_styles
-from misspec_bandits.experiments.runner import Tables
+from misspec_bandits.evaluation._plots import line_styles
+from misspec_bandits.experiments._tables import Tables
 from misspec_bandits.selection.balancing import RegretBalancing
 
 if TYPE_CHECKING:

@@ -17,7 +17,7 @@ from misspec_bandits.core._feedback import Report
 from misspec_bandits.core.catalog import Catalog
 from misspec_bandits.core.policy import Policy
 from misspec_bandits.core.slate import Slate
-from misspec_bandits.selection.meta import MetaPolicy
+from misspec_bandits.selection._meta import MetaPolicy
 
 # %% ../../nbs/3_model_selection/70_balancing.ipynb #b8466b31
 # The master's table has a column per base, and these rows.

@@ -14,8 +14,8 @@ from misspec_bandits.core._feedback import Report
 from misspec_bandits.core.catalog import Catalog
 from misspec_bandits.core.policy import Policy
 from misspec_bandits.core.slate import Slate
+from misspec_bandits.selection._meta import MetaPolicy
 from misspec_bandits.selection.masters import SamplingMaster, _make_master
-from misspec_bandits.selection.meta import MetaPolicy
 
 # %% ../../nbs/3_model_selection/25_corral.ipynb #04c18269
 class Corral(MetaPolicy):

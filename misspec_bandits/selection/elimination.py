@@ -17,7 +17,7 @@ from misspec_bandits.core._feedback import Report
 from misspec_bandits.core.catalog import Catalog
 from misspec_bandits.core.policy import Policy
 from misspec_bandits.core.slate import Slate
-from misspec_bandits.selection.meta import MetaPolicy
+from misspec_bandits.selection._meta import MetaPolicy
 
 # %% ../../nbs/2_misspecification/40_unknown_epsilon.ipynb #76c68edc
 def _width(plays: int, log_term: float) -> float:

@@ -16,9 +16,9 @@ from misspec_bandits.core.policy import _seeded_copy
 from misspec_bandits.episodic.base import Agent, BaseAgent, EpisodePlan, Layout, Trajectory
 from misspec_bandits.episodic.lsvi import LSVIUCB
 from misspec_bandits.episodic.tabular import PSRL, UCRL2, QLearning
+from misspec_bandits.selection._two_step import Pull, TwoStep
 from misspec_bandits.selection.balancing import BalancingMaster
 from misspec_bandits.selection.masters import SamplingMaster
-from misspec_bandits.selection.two_step import Pull, TwoStep
 
 # %% ../../nbs/4_applications/73_episodic_selection.ipynb #19f77727
 class _MetaAgent(BaseAgent):

@@ -4,7 +4,7 @@
 __all__ = ['unknown_epsilon', 'maybe_linear', 'unknown_dimension', 'unknown_dimension_and_epsilon', 'unknown_intrinsic_dimension',
            'unknown_exploration']
 
-# %% ../../nbs/4_applications/02_recipes.ipynb #1ac2aa22
+# %% ../../nbs/4_applications/02_recipes.ipynb #8205e2a0
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,6 +12,7 @@ from typing import Any, Literal
 
 from misspec_bandits.core._checks import interval, whole
 from misspec_bandits.core.policy import Policy
+from misspec_bandits.policies.ball import BallLinUCB
 from misspec_bandits.policies.epsilon_greedy import (
     EpsilonGreedy,
     epsilon_greedy_bound,
@@ -20,7 +21,7 @@ from misspec_bandits.policies.epsilon_greedy import (
 from misspec_bandits.policies.knn import KNNUCB
 from misspec_bandits.policies.linucb import LinUCB, linucb_bound
 from misspec_bandits.policies.mc2ucb import MC2UCB, mc2ucb_bound
-from misspec_bandits.policies.nested import BallLinUCB, NestedMC2UCB
+from misspec_bandits.policies.nested import NestedMC2UCB
 from misspec_bandits.policies.phased_elimination import PhasedElimination
 from misspec_bandits.policies.ucb import UCB
 from misspec_bandits.selection.adaptive import epsilon_grid

@@ -12,9 +12,9 @@ from misspec_bandits.core._feedback import Report
 from misspec_bandits.core.catalog import Catalog
 from misspec_bandits.core.policy import Policy
 from misspec_bandits.core.slate import Slate
+from misspec_bandits.selection._meta import MetaPolicy
+from misspec_bandits.selection._two_step import Pull, TwoStep
 from misspec_bandits.selection.masters import SamplingMaster
-from misspec_bandits.selection.meta import MetaPolicy
-from misspec_bandits.selection.two_step import Pull, TwoStep
 
 # %% ../../nbs/3_model_selection/40_smooth_corral.ipynb #c027be90
 class SmoothCorral(MetaPolicy):

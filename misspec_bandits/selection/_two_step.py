@@ -14,8 +14,8 @@ import numpy as np
 
 from misspec_bandits.core._checks import number, whole
 from misspec_bandits.core.policy import _seeded_copy
+from misspec_bandits.selection._smoothing import Smoother
 from misspec_bandits.selection.masters import SamplingMaster, _flag, _make_master
-from misspec_bandits.selection.smoothing import Smoother
 
 # %% ../../nbs/3_model_selection/35_two_step.ipynb #1426549a
 class Pull(NamedTuple):
