@@ -16,6 +16,7 @@ test: lint
 	pytest --numprocesses auto --dist worksteal --nbmake tests nbs
 
 lint: .venv/dev.installed
+	python tools/tidy.py --check
 	python tools/export.py --check
 	ruff check .
 	ruff format --check .
@@ -23,9 +24,10 @@ lint: .venv/dev.installed
 	lint-imports
 
 lab: .venv/dev.installed .venv/lab.installed
-	jupyter lab nbs
+	TQDM_DISABLE=1 jupyter lab --LabApp.app_settings_dir=tools/lab --ServerApp.root_dir=. nbs/index.ipynb
 
 export: .venv/dev.installed
+	python tools/tidy.py
 	ruff format nbs
 	python tools/export.py
 

@@ -24,6 +24,8 @@ sphinx:
   extra_extensions: [sphinx_proof, sphinx.ext.autodoc, sphinx.ext.napoleon]
   local_extensions:
     book_extension: tools
+    notebook_pages: tools
+    quoted_numbers: tools
   config:
     bibtex_reference_style: author_year
     autodoc_member_order: bysource

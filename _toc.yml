@@ -21,4 +21,7 @@ parts:
       - glob: nbs/5_practice/*
   - caption: Appendix
     chapters:
-      - glob: nbs/6_appendix/*
+      - glob: nbs/6_appendix/[1-4]*
+  - caption: Inside the package
+    chapters:
+      - glob: nbs/6_appendix/[5-9]*

@@ -121,6 +121,6 @@ def test_the_reference_covers_every_public_name():
     for module in pkgutil.walk_packages(mb.__path__, "misspec_bandits."):
         if "._" not in module.name:
             exported = getattr(importlib.import_module(module.name), "__all__", [])
-            names |= {f"{module.name}.{name}" for name in exported if not name.isupper()}
+            names |= {f"{module.name}.{name}" for name in exported}
     assert len(names) > 50
     assert names - Anchors(BOOK / "nbs/6_appendix/31_reference.html").ids == set()

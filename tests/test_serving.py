@@ -10,7 +10,7 @@ import pytest
 from recipes import ITEMS, POLICIES, TRUSTED, build, run
 
 import misspec_bandits as mb
-from misspec_bandits.core import _feedback
+from misspec_bandits.core import _ledger
 
 CATALOG = mb.Catalog(ITEMS)
 SINGLE = [name for name in POLICIES if not hasattr(build(name), "bases")]
@@ -125,7 +125,7 @@ def test_a_slate_issued_after_the_last_save_is_accepted_once(name, tmp_path):
 
 
 def test_slates_of_snapshots_are_reported_to_the_policy(monkeypatch):
-    monkeypatch.setattr(_feedback, "_ISSUERS", 3)
+    monkeypatch.setattr(_ledger, "_ISSUERS", 3)
     policy = mb.C2UCB(2, seed=0)
     first = policy.select(CATALOG)
     policy.update(first, [1, 0])
