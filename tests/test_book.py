@@ -33,6 +33,8 @@ FAULTS = """async () => {
     ...(prose.textContent.match(/\\$.{0,30}|\\{(eval|eq|cite|prf)\\b.{0,30}|:::/g) ?? []),
     ...all("img").filter((image) => !image.naturalWidth).map((image) => "broken " + image.src),
     ...all("img").filter((image) => !image.alt.includes(" ")).map((image) => "no alt " + image.src),
+    ...all("img").filter((image) => !image.closest("figure")?.querySelector("figcaption"))
+      .map((image) => "no caption " + image.src),
     ...(document.documentElement.scrollWidth > innerWidth ? ["wider than a phone"] : []),
   ];
 }"""
