@@ -26,12 +26,13 @@ sphinx:
     book_extension: tools
     notebook_pages: tools
     quoted_numbers: tools
+    reference_pages: tools
   config:
     bibtex_reference_style: author_year
     autodoc_member_order: bysource
     autodoc_typehints: none
     add_module_names: false
-    toc_object_entries: false
+    toc_object_entries_show_parents: hide
     default_role: code
     myst_ref_domains: [std]
     nb_eval_name_regex: ".*"

@@ -35,6 +35,9 @@ FAULTS = """async () => {
     ...all("img").filter((image) => !image.alt.includes(" ")).map((image) => "no alt " + image.src),
     ...all("img").filter((image) => !image.closest("figure")?.querySelector("figcaption"))
       .map((image) => "no caption " + image.src),
+    ...all(".stderr").map((node) => node.textContent).filter((text) => text.includes("Warning")),
+    ...all(".math, div.math mjx-container").filter((node) => node.scrollWidth > node.clientWidth + 5)
+      .map((node) => "cut off: " + node.textContent),
     ...(document.documentElement.scrollWidth > innerWidth ? ["wider than a phone"] : []),
   ];
 }"""
@@ -75,6 +78,16 @@ def test_the_page_renders_offline(reader, page):
     trouble.clear()
     tab.goto(address + page)
     assert tab.evaluate(FAULTS) + trouble == []
+
+
+def test_the_landing_page_fits_one_laptop_screen(reader):
+    tab, address, _ = reader
+    phone = tab.viewport_size
+    tab.set_viewport_size({"width": 1280, "height": 800})
+    tab.goto(address + "nbs/index.html")
+    paths = tab.locator("article ul").first.bounding_box()
+    tab.set_viewport_size(phone)
+    assert paths["y"] + paths["height"] <= 800
 
 
 def test_search_finds_a_chapter(reader):

@@ -1,34 +1,16 @@
-"""Sphinx extension: the reference pages, offline mathematics, and a parallel build."""
+"""Sphinx extension: offline mathematics, and a parallel build."""
 
 import os
-import pkgutil
 import shutil
-from importlib import import_module
 from importlib.metadata import distribution
 from pathlib import Path
 
-from docutils import nodes
 from jupyter_client import KernelManager
 from sphinx.application import Sphinx
-from sphinx.util.docutils import SphinxDirective
 from sphinx_proof.domain import ProofDomain
 from sphinx_thebe import init_thebe_core
 
 MATHJAX = "tex-svg-full.js"  # one file, with its fonts and every TeX extension inside
-
-
-class PackageReference(SphinxDirective):
-    """Document every public module of a subpackage, so that no list of them is kept by hand."""
-
-    required_arguments = 1
-
-    def run(self) -> list[nodes.Node]:
-        package, text = import_module(self.arguments[0]), ""
-        for module in pkgutil.iter_modules(package.__path__):
-            if not module.name.startswith("_"):
-                name = f"{package.__name__}.{module.name}"
-                text += f".. rubric:: {name}\n\n.. automodule:: {name}\n   :members:\n\n"
-        return self.parse_text_to_nodes(text)
 
 
 def copy_mathjax(app: Sphinx, error: Exception | None) -> None:
@@ -60,7 +42,6 @@ def drop_thebe(app: Sphinx) -> None:
 def setup(app: Sphinx) -> dict[str, bool]:
     KernelManager.transport_encryption.default_value = "auto"  # or every kernel prints a warning
     app.config.mathjax_path = MATHJAX
-    app.add_directive("package-reference", PackageReference)
     app.connect("builder-inited", read_in_parallel)
     app.connect("builder-inited", drop_thebe)
     app.connect("build-finished", copy_mathjax)
