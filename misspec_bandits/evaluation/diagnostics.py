@@ -91,7 +91,7 @@ def _describe(found: Diagnosis) -> str:
         parts += ["Worst items:", found.worst_items(5).to_string(float_format="{:.4g}".format)]
     return "\n".join(parts)
 
-# %% ../../nbs/5_practice/22_diagnosis_code.ipynb #fc91a124
+# %% ../../nbs/5_practice/22_diagnosis_code.ipynb #7a4fed91
 def _plot(found: Diagnosis, ax: "Axes | None") -> "Axes":
     import matplotlib.pyplot as plt
 
@@ -109,6 +109,7 @@ def _plot(found: Diagnosis, ax: "Axes | None") -> "Axes":
         ax.errorbar(*places, 2 * worst["error"], label="worst, ± 2 standard errors", **bars)
         for item, x, y in zip(worst.index, *places, strict=True):
             beside: dict[str, Any] = {"xytext": (4, 3), "textcoords": "offset points"}
+            beside["bbox"] = {"facecolor": "white", "edgecolor": "none", "alpha": 0.85, "pad": 0.5}
             ax.annotate(str(item)[:24], (x, y), fontsize=8, parse_math=False, **beside)
     if found.epsilon_lower:
         for sign, label in [(1, "± lower bound on ε"), (-1, None)]:
