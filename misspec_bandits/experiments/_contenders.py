@@ -87,7 +87,7 @@ def tabulate(tables: Tables) -> pd.DataFrame:
     text = text.reindex(index=table.index.unique("policy"), columns=table.index.unique("case"))
     return text.rename_axis(index=None, columns=None)
 
-# %% ../../nbs/4_applications/00_overview.ipynb #b442f171
+# %% ../../nbs/4_applications/00_overview.ipynb #7cbd66c1
 def _draw_case(curves: pd.DataFrame, left: "Axes", right: "Axes", unit: str) -> None:
     last = curves.groupby("policy", sort=False).tail(1).set_index("policy")
     names = last.index.tolist()
@@ -103,7 +103,7 @@ def _draw_case(curves: pd.DataFrame, left: "Axes", right: "Axes", unit: str) -> 
         left.fill_between(rows["round"], rows["low"], rows["high"], color=shade, alpha=0.13, lw=0)
         mean, low, high = rows[["mean", "low", "high"]].to_numpy()[-1]
         right.plot([low, high], [place, place], color=shade)
-        right.plot(mean, place, color=shade, marker=style.get("marker", "o"), markersize=4.5)
+        right.plot(mean, place, style.get("marker", "o"), color=shade, ms=4.5, clip_on=False)
     right.axvline(last["mean"].iloc[:count].mean(), color="#555555", linestyle=":", linewidth=1)
     right.set_yticks(range(len(names)), names, fontsize=8)
     right.yaxis.tick_right()
