@@ -36,7 +36,7 @@ FAULTS = """async () => {
     ...all("img").filter((image) => !image.closest("figure")?.querySelector("figcaption"))
       .map((image) => "no caption " + image.src),
     ...all(".stderr").map((node) => node.textContent).filter((text) => text.includes("Warning")),
-    ...all(".math, div.math mjx-container").filter((node) => node.scrollWidth > node.clientWidth + 5)
+    ...all(".math, div.math mjx-container").filter((box) => box.scrollWidth > box.clientWidth + 5)
       .map((node) => "cut off: " + node.textContent),
     ...(document.documentElement.scrollWidth > innerWidth ? ["wider than a phone"] : []),
   ];

@@ -9,6 +9,7 @@ from sphinx.application import Sphinx
 PREAMBLE = re.compile(r"\A(# ?\|.*\n|# Solution\n)+\n*")
 CAPTION = "**Figure.** "
 LINK = re.compile(r"\[((?:[^][]|\[[^][]*\])*)\]\(([\w./]*)#([\w.-]+)\)")
+PUNCTUATION = re.compile(r"[.,;:?)]+")
 THEOREMS = ("cor-", "def-", "lem-", "prop-", "thm-")
 
 
@@ -67,7 +68,18 @@ def name_folds(app: Sphinx, doctree: nodes.document) -> None:
         cell["prompt_show"], cell["prompt_hide"] = f"Show {content}", f"Hide {content}"
 
 
+def hold_punctuation(app: Sphinx, doctree: nodes.document) -> None:
+    """Keep a comma or full stop on the line of the formula before it."""
+    for formula in list(doctree.findall(nodes.math)):
+        place = formula.parent.index(formula)
+        line, after = formula.parent, formula.parent[place + 1 : place + 2]
+        if after and isinstance(after[0], nodes.Text) and (marks := PUNCTUATION.match(after[0])):
+            held = nodes.inline("", "", formula, nodes.Text(marks[0]), classes=["unbroken"])
+            line[place : place + 2] = [held, nodes.Text(after[0][marks.end() :])]
+
+
 def setup(app: Sphinx) -> dict[str, bool]:
     app.connect("source-read", for_sphinx)
     app.connect("doctree-read", name_folds)
+    app.connect("doctree-read", hold_punctuation)
     return {"parallel_read_safe": True}

@@ -49,10 +49,13 @@ class CoverageReward(SumReward):
     def value(self, scores: Floats, features: Floats, /) -> float:
         return float(1 - np.prod(1 - np.clip(scores, 0, 1)))
 
-# %% ../../nbs/1_foundations/30_set_rewards.ipynb #9ff2ad68
+# %% ../../nbs/1_foundations/30_set_rewards.ipynb #dbb65118
 @dataclass(frozen=True)
 class DiversityReward:
-    """The sum of the scores plus `weight` times the slate's entropy. Its oracle is greedy."""
+    """The sum of the scores plus `weight` times the slate's entropy. Its oracle is greedy.
+
+    `sigma` regularises the entropy. The larger it is, the less a difference in features counts.
+    """
 
     weight: float = 1.0
     sigma: float = 1.0
@@ -79,13 +82,16 @@ class DiversityReward:
             chosen.append(best)
         return candidates[chosen]
 
-# %% ../../nbs/1_foundations/30_set_rewards.ipynb #7347e093
+# %% ../../nbs/1_foundations/30_set_rewards.ipynb #5f23b5da
 _MOST_SUBSETS = 1_000_000
 
 
 @dataclass(frozen=True)
 class CustomReward:
-    """The set reward `function(scores, features)`, maximised greedily or over every subset."""
+    """The set reward `function(scores, features)`, maximised greedily or over every subset.
+
+    `exhaustive` tries every subset, which suits only a small catalogue.
+    """
 
     function: Callable[[Floats, Floats], float]
     exhaustive: bool = False

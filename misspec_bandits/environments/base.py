@@ -34,9 +34,12 @@ class Environment(Protocol):
     def start(self, horizon: int, seed: int, /) -> Problem:
         """A fresh problem that depends on the arguments alone."""
 
-# %% ../../nbs/1_foundations/50_environments.ipynb #b141cd83
+# %% ../../nbs/1_foundations/50_environments.ipynb #59c6786f
 class Round(NamedTuple):
-    """What is on offer, and the expected score of every item."""
+    """What is on offer, and the expected score of every item.
+
+    `available` is a mask over `catalog`, or None if every item is on offer.
+    """
 
     catalog: Catalog
     means: Floats
@@ -113,9 +116,13 @@ class _ScoredProblem:
         scores = world.observe(means, draws if len(rows) == world.k else draws[: len(rows)])
         return scores, world.set_reward.value(means, slate._features), self.best
 
-# %% ../../nbs/1_foundations/50_environments.ipynb #aca5c411
+# %% ../../nbs/1_foundations/50_environments.ipynb #c4fc4c69
 class FixedItems(ScoredEnvironment):
-    """The same items with the same expected scores `means`, in every round and on every seed."""
+    """The same items with the same expected scores `means`, in every round and on every seed.
+
+    `features` is anything that a Catalog takes. `noise` is a standard deviation, or "clicks" for
+    scores of 0 or 1.
+    """
 
     def __init__(
         self,

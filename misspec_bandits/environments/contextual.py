@@ -15,7 +15,7 @@ from misspec_bandits.core.slate import Slate
 from misspec_bandits.environments.base import Problem, Round, ScoredEnvironment
 from misspec_bandits.environments.linear import _unit_vectors
 
-# %% ../../nbs/4_applications/04_problems.ipynb #935b9473
+# %% ../../nbs/4_applications/04_problems.ipynb #3ac8eccb
 def _dimensions(d: int, relevant: int) -> tuple[int, int]:
     relevant = whole("relevant", relevant)
     return whole("d", d, relevant), relevant
@@ -29,7 +29,10 @@ def _parameter(rng: np.random.Generator, d: int, relevant: int) -> Floats:
 
 
 class NestedLinear(ScoredEnvironment):
-    """Each round offers `m` of `pool` unit vectors. Their first `relevant` features matter."""
+    """Each round offers `m` of `pool` unit vectors. Their first `relevant` features matter.
+
+    Each item lies `epsilon` above or below the linear model.
+    """
 
     def __init__(
         self,

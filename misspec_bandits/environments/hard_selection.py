@@ -75,7 +75,7 @@ def fading_lower_bound(horizon: int) -> float:
     """What any master must lose in expectation, averaged over the two `fading_instances`."""
     return math.fsum(map(_fading_gap, range(1, whole("horizon", horizon) + 1))) / 4
 
-# %% ../../nbs/3_model_selection/60_lower_bounds.ipynb #9b67f248
+# %% ../../nbs/3_model_selection/60_lower_bounds.ipynb #ca89b100
 class _Late(_Scripted):
     _learned = ()
 
@@ -93,7 +93,10 @@ def _gamma(x: float, y: float) -> float:
 
 
 def late_instances(horizon: int, x: float, y: float) -> list[SelectionInstance]:
-    """Two worlds that look alike until a poor base has been played for long: plain, then late."""
+    """Two worlds that look alike until a poor base has been played for long: plain, then late.
+
+    In the plain world the two bases have regret `horizon**x` and `horizon**y`, with x < y <= 1.
+    """
     gamma, horizon = _gamma(x, y), whole("horizon", horizon)
     lift, wait = horizon ** (x + 2 * gamma - 1), math.floor(horizon ** (1 - 3 * gamma))
     return [

@@ -16,9 +16,12 @@ from misspec_bandits.environments.base import Round
 from misspec_bandits.environments.linear import MisspecifiedLinear
 from misspec_bandits.policies.glm import Link, _LinkName
 
-# %% ../../nbs/4_applications/52_links_and_tails.ipynb #af3a2f57
+# %% ../../nbs/4_applications/52_links_and_tails.ipynb #3b5f4e02
 class GeneralisedLinear(MisspecifiedLinear):
-    """`m` random unit vectors, scored through `link` by a random parameter of length `norm`."""
+    """`m` random unit vectors, scored through `link` by a random parameter of length `norm`.
+
+    `fresh` draws new items in every round.
+    """
 
     def __init__(
         self,

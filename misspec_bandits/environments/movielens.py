@@ -34,13 +34,16 @@ def _item_features(ratings: sparse.csr_array, rank: int) -> Floats:
     features = ratings.T @ users / np.sqrt(strengths)  # equal columns give exactly equal rows
     return np.asarray(features / np.linalg.norm(features, axis=1).max())
 
-# %% ../../nbs/2_misspecification/70_held_out_users.ipynb #ad0ba8f0
+# %% ../../nbs/2_misspecification/70_held_out_users.ipynb #dbb5dca2
 @dataclass(frozen=True, eq=False)
 class UserSplit:
-    """Items as the training users saw them, and the rows that each test user likes."""
+    """Items as the training users saw them, and the rows that each test user likes.
+
+    `catalog` holds the items, and `popularity` how many training users like each.
+    """
 
     catalog: Catalog
-    popularity: Floats  # how many training users like each item
+    popularity: Floats
     likes: tuple[Ints, ...]
 
 
@@ -55,7 +58,8 @@ def split_users(
 ) -> UserSplit:
     """Hold out up to `test_users` users with more than `min_ratings` ratings, and at most half.
 
-    `ratings` has the columns user, item and rating. A rating of `like` or more is a like.
+    `ratings` has the columns user, item and rating. A rating of `like` or more is a like. Each
+    item gets `rank` features.
     """
     if missing := {"user", "item", "rating"} - set(ratings.columns):
         raise ValueError(f"ratings lacks the columns {sorted(missing)}")
@@ -83,12 +87,13 @@ def split_users(
         tuple(liked[[each]].indices.astype(np.int64) for each in test),
     )
 
-# %% ../../nbs/2_misspecification/70_held_out_users.ipynb #0a9251b0
+# %% ../../nbs/2_misspecification/70_held_out_users.ipynb #78e46f3c
 class HeldOutUsers:
     """One test user per seed, in the split's order.
 
     The first `corrupted` rounds are scored by an impostor. Regret is measured against a policy
-    that knows the user's likes from the start.
+    that knows the user's likes from the start. Without `repeats`, an item is offered only until it
+    has been shown.
     """
 
     def __init__(

@@ -18,7 +18,7 @@ from misspec_bandits.core._ranking import EVERY, top_rows
 from misspec_bandits.core.catalog import Catalog
 from misspec_bandits.core.policy import BasePolicy
 
-# %% ../../nbs/2_misspecification/50_function_classes.ipynb #82926c13
+# %% ../../nbs/2_misspecification/50_function_classes.ipynb #240082e4
 def _chances(predictions: Floats, gamma: float) -> Floats:
     best = int(np.argmax(predictions))
     chances: Floats = 1 / (len(predictions) + gamma * (predictions[best] - predictions))
@@ -27,7 +27,10 @@ def _chances(predictions: Floats, gamma: float) -> Floats:
 
 
 def inverse_gap_probabilities(predictions: ArrayLike, gamma: float) -> Floats:
-    """The chance that one exploring draw takes each item."""
+    """The chance that one exploring draw takes each item.
+
+    The larger `gamma` is, the more goes to the item with the highest of `predictions`.
+    """
     values = finite("predictions", predictions)
     if values.ndim != 1 or not values.size:
         raise ValueError(f"predictions must be a non-empty vector, not of shape {values.shape}")

@@ -65,7 +65,7 @@ class MC2UCB(C2UCB):
         if self.epsilon:
             self._history.add(report.features)
 
-# %% ../../nbs/2_misspecification/30_mc2ucb.ipynb #feb64197
+# %% ../../nbs/2_misspecification/30_mc2ucb.ipynb #38507031
 def mc2ucb_bound(
     horizon: int,
     k: int,
@@ -76,7 +76,10 @@ def mc2ucb_bound(
     delta: float = 0.05,
     lipschitz: float = 1.0,
 ) -> float:
-    """MC2UCB's regret bound. With `epsilon=0` it is C2UCB's, for an exactly linear model."""
+    """MC2UCB's regret bound. With `epsilon=0` it is C2UCB's, for an exactly linear model.
+
+    `lipschitz` is the set reward's constant, which is 1 for a sum.
+    """
     scores = whole("k", k) * whole("horizon", horizon, 0)
     ridge = number("ridge", k if ridge is None else ridge, k)
     potential = whole("d", d) * math.log1p(scores / (ridge * d))

@@ -8,7 +8,7 @@ import math
 
 from misspec_bandits.core._checks import number, whole
 
-# %% ../../nbs/2_misspecification/42_elimination_guarantee.ipynb #1c99d0af
+# %% ../../nbs/2_misspecification/42_elimination_guarantee.ipynb #e4ff967d
 def _log_term(horizon: int, bases: int, delta: float) -> float:
     chance = number("delta", delta, 0, 1, strict=True)
     return 3 * math.log(whole("horizon", horizon, 3)) + math.log(whole("bases", bases) / chance)
@@ -19,7 +19,7 @@ def elimination_bound(
 ) -> float:
     """The regret bound of `EliminationUCB` with `learning_bonus=True`, for rewards in [0, 1].
 
-    The right base promises `learning_cost + slope * horizon` at the horizon.
+    Of so many `bases`, the right one promises `learning_cost + slope * horizon` at the horizon.
     """
     log_term = _log_term(horizon, bases, delta)
     learning = bases * number("learning_cost", learning_cost, 0) * (2 + math.log(horizon))

@@ -61,7 +61,7 @@ def unknown_link(
     options = {"bounds": _promises(bases, d), "coefficient": d, **options}
     return SmoothCorral(bases, horizon, master=master, **options)
 
-# %% ../../nbs/4_applications/53_link_and_tail_selectors.ipynb #84544376
+# %% ../../nbs/4_applications/53_link_and_tail_selectors.ipynb #8848f1f1
 def _tail_grid(least: float, ratio: float = 0.5) -> list[float]:
     """The powers of `ratio`, from 1 down to the first that is at most `least`."""
     steps = math.log(_tail("least", least)) / math.log(number("ratio", ratio, 0, 1, strict=True))
@@ -87,7 +87,7 @@ def unknown_tail(
 ) -> SmoothCorral:
     """Smooth Corral over `base` for each epsilon on a grid from 1 down to `least`.
 
-    `d` is the number of features, which sets the promised bounds.
+    Each guess is `ratio` times the last. `d` sets the promised bounds.
     The bases see the raw scores. The master sees them clipped to `score_range`, which should be
     well wider than the expected scores. `k`, `size`, `beta_scale` and MENU's `repeats` go to the
     bases, and `options` to SmoothCorral.

@@ -172,7 +172,7 @@ class Exp3PMaster(SamplingMaster):
         state = self.gains, self.probabilities, self.active
         _exp3p_step(*state, 0.0, self.floor, self.learning_rate)
 
-# %% ../../nbs/3_model_selection/22_masters.ipynb #8e470f2d
+# %% ../../nbs/3_model_selection/22_masters.ipynb #6f4c5e91
 def _check_tuning(count: int, rounds: int, exponent: float, coefficient: float) -> None:
     whole("count", count), whole("rounds", rounds)
     number("exponent", exponent, 0.5, 1), number("coefficient", coefficient, 0, strict=True)
@@ -185,7 +185,7 @@ def corral_rate(count: int, rounds: int, exponent: float = 0.5, coefficient: flo
 
 
 def exp3p_rate(count: int, rounds: int, exponent: float = 0.5, coefficient: float = 1.0) -> float:
-    """EXP3.P's floor for such a base (Theorem 5.3), kept at or below 1 / (2 count)."""
+    """EXP3.P's floor (Theorem 5.3), at most 1 / (2 count). The arguments are `corral_rate`'s."""
     _check_tuning(count, rounds, exponent, coefficient)
     floor = (coefficient / (count * rounds ** (1 - exponent))) ** (1 / (2 - exponent))
     return float(min(floor, 1 / (2 * count)))

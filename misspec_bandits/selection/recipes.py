@@ -120,7 +120,7 @@ def maybe_linear(
     rates = 1 / (d * math.sqrt(rounds)), exp3p_rate(2, rounds, coefficient=d)
     return _tuned(bases, horizon, master, *rates, score_range=score_range, **options)
 
-# %% ../../nbs/4_applications/02_recipes.ipynb #b48398bb
+# %% ../../nbs/4_applications/02_recipes.ipynb #cbde5bd1
 def unknown_dimension(
     horizon: int,
     d: int,
@@ -132,7 +132,10 @@ def unknown_dimension(
     ratio: int = 2,
     **options: Any,
 ) -> SmoothCorral:
-    """LinUCB on the first 1, 2, 4, ..., `d` features: of a catalogue, or of the unit `ball`."""
+    """LinUCB on the first 1, 2, 4, ..., `d` features: of a catalogue, or of the unit `ball`.
+
+    `ratio` is the step from one guess to the next.
+    """
     rounds, grid = _rounds(horizon), _ladder(whole("d", d), ratio)
     kind = BallLinUCB if _flag("ball", ball) else LinUCB
     bases = [kind(dimension=guess, noise=noise, delta=1 / rounds) for guess in grid]
@@ -152,7 +155,10 @@ def unknown_dimension_and_epsilon(
     ratio: int = 2,
     **options: Any,
 ) -> SmoothCorral:
-    """MC2UCB for each pair of a dimension up to `d` and an epsilon from 1 down to 1/√T."""
+    """MC2UCB for each pair of a dimension up to `d` and an epsilon from 1 down to 1/√T.
+
+    `ratio` is the step from one guess to the next, on both grids.
+    """
     rounds = _rounds(horizon)
     epsilons = [1 / rung for rung in reversed(_ladder(math.isqrt(rounds), ratio))]
     grid = [(guess, epsilon) for guess in _ladder(whole("d", d), ratio) for epsilon in epsilons]
@@ -174,7 +180,10 @@ def unknown_intrinsic_dimension(
     ratio: int = 2,
     **options: Any,
 ) -> SmoothCorral:
-    """kNN-UCB on `m` arms, for contexts of intrinsic dimension 1, 2, 4, ..., `d`."""
+    """kNN-UCB on `m` arms, for contexts of intrinsic dimension 1, 2, 4, ..., `d`.
+
+    `ratio` is the step from one guess to the next. `width` and `warm_up` go to the bases.
+    """
     rounds, grid, m = _rounds(horizon), _ladder(whole("d", d), ratio), whole("m", m)
     bases = [KNNUCB(guess, width=width, warm_up=warm_up, delta=1 / rounds) for guess in grid]
     low, high = interval("score_range", score_range)
@@ -183,11 +192,14 @@ def unknown_intrinsic_dimension(
     options = {"bounds": bounds, "score_range": score_range, **options}
     return _tuned(bases, horizon, master, rounds**-0.5, rounds ** (-1 / 3), **options)
 
-# %% ../../nbs/4_applications/02_recipes.ipynb #f0e3c023
+# %% ../../nbs/4_applications/02_recipes.ipynb #b4e529df
 def unknown_exploration(
     horizon: int, m: int, *, master: _Master = "corral", ratio: int = 2, **options: Any
 ) -> SmoothCorral:
-    """Theorem 4.3: epsilon-greedy on `m` arms with scores in [0, 1], for c = 1, 2, 4, ..., mT."""
+    """Theorem 4.3: epsilon-greedy on `m` arms with scores in [0, 1], for c = 1, 2, 4, ..., mT.
+
+    `ratio` is the step from one guess to the next.
+    """
     rounds, m = _rounds(horizon), whole("m", m, 2)
     bases = [EpsilonGreedy(c=guess) for guess in _ladder(m * rounds, ratio)]
     bounds = [_promise("greedy", delta=1 / rounds, m=m, c=base.c) for base in bases]
