@@ -24,6 +24,7 @@ pytestmark = pytest.mark.skipif(not PAGES, reason="needs `make book`")
 FAULTS = """async () => {
   if (window.MathJax?.startup) await MathJax.startup.promise;
   const all = (selector) => [...document.querySelectorAll("article " + selector)];
+  const width = (node) => node.getBoundingClientRect().width;
   const prose = document.querySelector("article").cloneNode(true);
   prose.querySelectorAll("pre, code, .math, .cell_output, style").forEach((node) => node.remove());
   return [
@@ -36,7 +37,7 @@ FAULTS = """async () => {
     ...all("img").filter((image) => !image.closest("figure")?.querySelector("figcaption"))
       .map((image) => "no caption " + image.src),
     ...all(".stderr").map((node) => node.textContent).filter((text) => text.includes("Warning")),
-    ...all(".math, div.math mjx-container").filter((box) => box.scrollWidth > box.clientWidth + 5)
+    ...all(".math").filter((node) => width(node.querySelector("svg") ?? node) > width(node) + 1)
       .map((node) => "cut off: " + node.textContent),
     ...(document.documentElement.scrollWidth > innerWidth ? ["wider than a phone"] : []),
   ];
