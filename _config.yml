@@ -30,6 +30,7 @@ sphinx:
   config:
     bibtex_reference_style: author_year
     autodoc_member_order: bysource
+    autodoc_inherit_docstrings: false
     autodoc_typehints: none
     add_module_names: false
     toc_object_entries_show_parents: hide

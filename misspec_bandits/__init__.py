@@ -4,13 +4,13 @@
 
 # %% auto #0
 __all__ = ['Catalog', 'Slate', 'Policy', 'BasePolicy', 'Oracle', 'SetReward', 'SumReward', 'CoverageReward', 'DiversityReward',
-           'CustomReward', 'Ridge', 'load', 'C2UCB', 'MC2UCB', 'CombUCB', 'RandomPolicy', 'MostPopular', 'ResidualUCB',
-           'UCB', 'EpsilonGreedy', 'EXP3', 'LinUCB', 'InverseGapWeighting', 'AdaptiveMC2UCB', 'EliminationUCB',
-           'Corral', 'SmoothCorral', 'RegretBalancing', 'log_barrier_step', 'Environment', 'Problem', 'Round',
-           'ScoredEnvironment', 'FixedItems', 'MisspecifiedLinear', 'C2UCBTrap', 'NeedleInHaystack', 'read_ratings',
-           'compare', 'play', 'Results', 'diagnose', 'Diagnosis']
+           'CustomReward', 'Ridge', 'load', 'save', 'C2UCB', 'MC2UCB', 'CombUCB', 'RandomPolicy', 'MostPopular',
+           'ResidualUCB', 'UCB', 'EpsilonGreedy', 'EXP3', 'LinUCB', 'InverseGapWeighting', 'AdaptiveMC2UCB',
+           'EliminationUCB', 'Corral', 'SmoothCorral', 'RegretBalancing', 'log_barrier_step', 'Environment', 'Problem',
+           'Round', 'ScoredEnvironment', 'FixedItems', 'MisspecifiedLinear', 'C2UCBTrap', 'NeedleInHaystack',
+           'read_ratings', 'compare', 'play', 'Results', 'diagnose', 'Diagnosis']
 
-# %% ../nbs/6_appendix/90_top_level.ipynb #b98c9365
+# %% ../nbs/6_appendix/90_top_level.ipynb #f1e28c25
 from misspec_bandits.core.catalog import Catalog
 from misspec_bandits.core.oracles import (
     CoverageReward,
@@ -22,7 +22,7 @@ from misspec_bandits.core.oracles import (
 )
 from misspec_bandits.core.policy import BasePolicy, Policy
 from misspec_bandits.core.ridge import Ridge
-from misspec_bandits.core.saving import load
+from misspec_bandits.core.saving import load, save
 from misspec_bandits.core.slate import Slate
 from misspec_bandits.environments.base import (
     Environment,
@@ -67,6 +67,7 @@ _all_ = [
     CustomReward,
     Ridge,
     load,
+    save,
     C2UCB,
     MC2UCB,
     CombUCB,

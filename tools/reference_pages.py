@@ -33,6 +33,8 @@ def entries(module: ModuleType) -> str:
         protocol = getattr(value, "_is_protocol", False)
         text += f".. autoclass:: {name}{'()' if protocol else ''}\n   :members:\n"
         text += "   :special-members: __call__\n" if protocol and "__call__" in vars(value) else ""
+        if hasattr(value, "_fields"):  # they are in the signature, and have only stock docstrings
+            text += f"   :exclude-members: {', '.join(value._fields)}\n"
         text += f"\n   {extends(value)}\n\n"
     return text
 
