@@ -5,6 +5,8 @@ INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/pyth
 export PATH := $(BIN):$(PATH)
 # The matrices are small, so extra BLAS threads only fight the other workers.
 export OMP_NUM_THREADS := 1
+# Every notebook imports the package, so let its bytecode be kept.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: book test lint lab export bench peers constraints clean
 
