@@ -10,7 +10,7 @@ import numba
 import numpy as np
 from numba.core.caching import FunctionCache
 
-__all__ = ['kernel', 'summing_kernel']
+__all__ = ['kernel', 'summing_kernel', 'borrowing']
 
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -47,3 +47,12 @@ def kernel(function: _Function) -> _Function:
 def summing_kernel(function: _Function) -> _Function:
     """Compile `function`, letting it add terms in any order."""
     return _compiled(function, {"contract", "reassoc"})
+
+
+def borrowing(compiled: _Function) -> _Function:
+    """Mark a kernel that neither makes nor returns an array, so Numba counts no references.
+
+    Counting costs an allocation for each array in each call, which is much of a small round.
+    """
+    getattr(compiled, "targetoptions", {})["_nrt"] = False  # absent if Numba is turned off
+    return compiled

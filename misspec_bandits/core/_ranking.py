@@ -4,9 +4,9 @@
 import numpy as np
 
 from misspec_bandits.core._checks import Floats, Ints, Mask
-from misspec_bandits.core._compile import kernel
+from misspec_bandits.core._compile import borrowing, kernel
 
-__all__ = ['EVERY', 'lot', 'sink', 'top_rows']
+__all__ = ['EVERY', 'lot', 'sink', 'rank_into', 'top_rows']
 
 
 EVERY: Mask = np.ones(0, dtype=np.bool_)  # tells a kernel that every item is available
@@ -22,6 +22,7 @@ def lot(key: int, row: int) -> np.uint64:
     return z ^ (z >> np.uint64(31))
 
 
+@borrowing
 @kernel
 def _behind(values: Floats, row: int, other: int, key: int) -> bool:
     if values[row] != values[other]:
@@ -29,6 +30,7 @@ def _behind(values: Floats, row: int, other: int, key: int) -> bool:
     return bool(lot(key, row) < lot(key, other))
 
 
+@borrowing
 @kernel
 def sink(heap: Ints, size: int, place: int, row: int, values: Floats, key: int) -> None:
     """Put `row` at `place` in `heap[:size]`, and move it down past any weaker rows."""
@@ -43,10 +45,12 @@ def sink(heap: Ints, size: int, place: int, row: int, values: Floats, key: int) 
     heap[place] = row
 
 
+@borrowing
 @kernel
-def top_rows(values: Floats, available: Mask, k: int, key: int) -> Ints:
-    """The rows of the `k` largest available values, best first; fewer if fewer are available."""
-    heap, size, start = np.empty(k if k < len(values) else len(values), dtype=np.int64), 0, 0
+def rank_into(values: Floats, available: Mask, key: int, heap: Ints) -> int:
+    """Put the rows of the largest available values in `heap`, best first. Returns how many."""
+    k = len(heap)
+    size = start = top = k - k  # for a literal 0, Numba would compile `sink` a second time
     while size < k and start < len(values):
         if len(available) == 0 or available[start]:
             heap[size] = start
@@ -58,12 +62,19 @@ def top_rows(values: Floats, available: Mask, k: int, key: int) -> Ints:
     for row in range(start, len(values)):
         contends = values[row] >= floor and (len(available) == 0 or available[row])
         if contends and _behind(values, heap[0], row, key):
-            sink(heap, size, 0, row, values, key)
+            sink(heap, size, top, row, values, key)
             floor = values[heap[0]]
     for last in range(size - 1, 0, -1):
         row, heap[last] = heap[last], heap[0]
-        sink(heap, last, 0, row, values, key)
-    return heap[:size]
+        sink(heap, last, top, row, values, key)
+    return size
 
 
-# Compiled against 2dd09dfa914252bc.
+def top_rows(values: Floats, available: Mask, k: int, key: int) -> Ints:
+    """The rows of the `k` largest available values, best first; fewer if fewer are available."""
+    heap = np.empty(k if k < len(values) else len(values), np.int64)
+    size = rank_into(values, available, key, heap)
+    return heap if size == k else heap[:size]
+
+
+# Compiled against 3d1a9ba753b9ba41.

@@ -97,4 +97,4 @@ def _upper_bounds(factor: Floats, by_feature: Floats, radius: float) -> Floats:
     return means
 
 
-# Compiled against 2dd09dfa914252bc.
+# Compiled against 3d1a9ba753b9ba41.

@@ -71,7 +71,8 @@ class _Choosing(Copyable):
             if not familiar or context is not None or self.uses_context:
                 return self._issue(catalog, [mask], one_visitor(context))[0]
             slate = self.propose(catalog, mask)
-            slate._ticket, slate._issued = (self._issuer, self._turn - self._first_turn), time_ns()
+            slate._ticket = slate._stamped = self._issuer, self._turn - self._first_turn
+            slate._issued = time_ns()
             self._turn += 1
             return slate
 
@@ -137,7 +138,8 @@ class _Choosing(Copyable):
                 raise
         now = time_ns()
         for serial, slate in enumerate(slates, turn - self._first_turn):
-            slate._ticket, slate._issued = (self._issuer, serial), now
+            slate._ticket = slate._stamped = self._issuer, serial
+            slate._issued = now
         if visitors.values.shape[1]:
             for slate, row in zip(slates, visitors.values, strict=True):
                 slate._context = row, visitors.columns

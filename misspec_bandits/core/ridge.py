@@ -54,7 +54,7 @@ class Ridge:
 
     def upper_bounds(self, catalog: Catalog, radius: float) -> Floats:
         """Each item's predicted score plus `radius` times its width."""
-        by_feature = catalog.features.T
+        by_feature = catalog._by_feature
         self._fit(len(by_feature))
         return _upper_bounds(self._factor, by_feature, radius)
 

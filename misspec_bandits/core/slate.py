@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from misspec_bandits.core._categories import Category
 from misspec_bandits.core._checks import Floats, Ints, finite, number, whole
-from misspec_bandits.core._compile import kernel
+from misspec_bandits.core._compile import borrowing, kernel
 from misspec_bandits.core._contexts import as_given
 from misspec_bandits.core._ids import FROM_TEXT, TAGS, labels
 from misspec_bandits.core.catalog import Catalog, _as_catalog
@@ -18,13 +18,12 @@ from misspec_bandits.core.catalog import Catalog, _as_catalog
 __all__ = ['Slate']
 
 
+@borrowing
 @kernel
-def _gather(by_feature: Floats, rows: Ints) -> Floats:
-    chosen = np.empty((len(rows), len(by_feature)))
+def _gather(by_feature: Floats, rows: Ints, chosen: Floats) -> None:
     for j in range(len(by_feature)):
         for i in range(len(rows)):
             chosen[i, j] = by_feature[j, rows[i]]
-    return chosen
 
 
 def _row_numbers(name: str, indices: ArrayLike, count: int) -> Ints:
@@ -53,7 +52,7 @@ class Slate:
 
     __slots__ = (
         "_columns", "_context", "_features", "_indices", "_inner", "_issued", "_items", "_named",
-        "_note", "_probabilities", "_reasons", "_ticket",
+        "_note", "_probabilities", "_reasons", "_stamped", "_ticket",
     )  # fmt: skip
 
     def __init__(
@@ -67,13 +66,17 @@ class Slate:
         """Take rows that are known to be valid."""
         ids = catalog._ids
         self._indices = rows
-        self._features = _gather(catalog._by_feature, rows) if features is None else features
+        if features is None:
+            features = np.empty((len(rows), len(catalog._by_feature)))
+            _gather(catalog._by_feature, rows, features)
+        self._features = features
         self._items: list[Hashable] = (
             rows.tolist() if ids is None else [ids[row] for row in rows.tolist()]
         )
         self._named = ids is not None
         self._columns = catalog._columns
         self._ticket: tuple[str, int] | None = None  # who issued it, and its serial number
+        self._stamped: tuple[str, int] | None = None  # the same, whatever a wrapper renumbers
         self._issued = 0  # when, in nanoseconds
         self._inner: Slate | None = None  # the slate of the base that chose
         self._note = None
@@ -88,7 +91,8 @@ class Slate:
         outer._indices, outer._features, outer._items = self._indices, self._features, self._items
         outer._named, outer._columns, outer._reasons = self._named, self._columns, self._reasons
         outer._context, outer._probabilities = self._context, self._probabilities
-        outer._ticket, outer._issued, outer._inner, outer._note = None, 0, self, note
+        outer._ticket = outer._stamped = None
+        outer._issued, outer._inner, outer._note = 0, self, note
         return outer
 
     @property
@@ -143,12 +147,14 @@ class Slate:
 
     @staticmethod
     def _from_format_1(state: dict[str, Any]) -> dict[str, Any]:
-        return state | {"_issued": 0, "_context": None, "_probabilities": None, "_reasons": None}
+        blank = {"_issued": 0, "_context": None, "_probabilities": None, "_reasons": None}
+        return state | blank | {"_stamped": state["_ticket"]}
 
 
 def _slates(catalog: Catalog, rows: Ints) -> list[Slate]:
     """A slate for each row of valid row numbers."""
-    features = _gather(catalog._by_feature, rows.ravel()).reshape(*rows.shape, -1)
+    features = np.empty((*rows.shape, len(catalog._by_feature)))
+    _gather(catalog._by_feature, rows.ravel(), features.reshape(rows.size, -1))
     return [Slate.__new__(Slate)._fill(catalog, *each) for each in zip(rows, features, strict=True)]
 
 
@@ -230,7 +236,8 @@ def _from_record(record: dict[str, Any]) -> Slate:
             slate._note = dict(layer["note"])
         if layer["ticket"] is not None:
             issuer, serial = layer["ticket"]
-            slate._ticket = str(issuer), whole("the ticket's serial number", serial, 0)
+            serial = whole("the ticket's serial number", serial, 0)
+            slate._ticket = slate._stamped = str(issuer), serial
         slate._issued, slate._probabilities = int(layer.get("issued", 0)), None
         if (chances := layer.get("probabilities")) is not None:
             slate._probabilities = finite("probabilities", chances).reshape(len(rows))
@@ -246,4 +253,4 @@ def _from_json(text: str | bytes) -> Slate:
         raise ValueError(f"text is not a slate from to_json: {error}") from None
 
 
-# Compiled against 2dd09dfa914252bc.
+# Compiled against 3d1a9ba753b9ba41.

@@ -177,4 +177,4 @@ class LinearMDP:
         return self.draw(seed).start(horizon, seed)
 
 
-# Compiled against e74ee7795e4a3611.
+# Compiled against 5dd91798a8c8e11c.

@@ -98,4 +98,4 @@ def _extended_values(transitions: Floats, rewards: Floats, radii: Floats, length
     return q
 
 
-# Compiled against b1a572c46c31a4f9.
+# Compiled against 3d64d906ce7b54b6.

@@ -311,4 +311,4 @@ class FixedAgent(BaseAgent):
         self.layout, self._plan = plan.layout, plan
 
 
-# Compiled against 2dd09dfa914252bc.
+# Compiled against 3d1a9ba753b9ba41.

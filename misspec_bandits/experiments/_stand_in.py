@@ -156,4 +156,4 @@ def stand_in(
     return best - reward, reward
 
 
-# Compiled against 2dd09dfa914252bc.
+# Compiled against 3d1a9ba753b9ba41.

@@ -16,7 +16,7 @@ from misspec_bandits.core.slate import Slate
 from misspec_bandits.evaluation.plots import colour
 from misspec_bandits.experiments._runner import Case, Experiment, Plan
 from misspec_bandits.experiments._tables import Tables
-from misspec_bandits.policies.residual_ucb import ResidualUCB
+from misspec_bandits.policies.residual_ucb import ResidualUCB, _Constants
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -163,7 +163,7 @@ _TROUBLES = {
     "quiet nights": _Days("clicks", change=_nights),
 }
 _LATE = {"misses every 300 rounds": (300, 0), "misses after 300 rounds": (1, 300)}
-_DRAWS, _SEEDS = (0.1, 1.0), 5
+_SEEDS = 5
 
 
 def _plan() -> Plan:
@@ -171,16 +171,13 @@ def _plan() -> Plan:
         "ResidualUCB": ResidualUCB(_K),
         "unguarded": ResidualUCB(_K, fences=False, restarts=False),
     }
-    both["unguarded"]._draw = 0
+    both["unguarded"]._constants = _Constants(draw=0)
     worlds = {f"calm {world}": _Days(world) for world in _HORIZONS} | _TROUBLES
     cases = {
         name: Case(both, days, _HORIZONS[days.world], _SEEDS, 4) for name, days in worlds.items()
     }
-    drawing = {f"draw {width}": ResidualUCB(_K) for width in _DRAWS}
-    for policy, width in zip(drawing.values(), _DRAWS, strict=True):
-        policy._draw = width
     for name, timing in _LATE.items():
-        late = {label: _ClicksFirst(policy, *timing) for label, policy in (both | drawing).items()}
+        late = {label: _ClicksFirst(policy, *timing) for label, policy in both.items()}
         cases[name] = Case(late, _Days("clicks"), _HORIZONS["clicks"], _SEEDS, 4)
     return Plan(cases)
 

@@ -43,4 +43,4 @@ def _point_slate(point: Floats, axes: Catalog) -> Slate:
     return Slate.__new__(Slate)._fill(chosen, np.zeros(1, dtype=np.int64))
 
 
-# Compiled against 94a3a7a4595feba8.
+# Compiled against 55061a67a9c27de9.

@@ -75,4 +75,4 @@ def _information(factor: Floats, ridge: float) -> float:
     return max(total, 0.0)
 
 
-# Compiled against 2dd09dfa914252bc.
+# Compiled against 3d1a9ba753b9ba41.

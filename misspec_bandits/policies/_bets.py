@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from misspec_bandits.core._checks import Floats, Ints, Mask
-from misspec_bandits.core._compile import kernel
+from misspec_bandits.core._compile import borrowing, kernel
 from misspec_bandits.core._growing import with_room
 from misspec_bandits.policies._fences import CHANGES, HIGH, LOW, Fences
-from misspec_bandits.policies._mixed_kernels import COUNT, ORIGIN, SLOPE, borrowing
+from misspec_bandits.policies._mixed_kernels import COUNT, ORIGIN, SLOPE
 from misspec_bandits.policies._mixed_model import MixedModel
 
 __all__ = ['ODDS', 'TOLERANCE', 'ALARM', 'Arrivals', 'Alarm', 'Bets']
@@ -118,13 +118,15 @@ class Bets:
         """Lower the alarm for a change of this sign, which would undo the last one."""
         self.alarms = np.where(np.sign(np.log(ODDS)) == side, _RETURN_ALARM, ALARM)
 
+    def reserve(self, size: int) -> None:
+        """Make room for the bets on `size` slots."""
+        self.table = with_room(self.table, size + 1)
+
     def settle(
         self, model: MixedModel, fences: Fences, slots: Ints, rows: Floats, scores: Floats,
         arrivals: Arrivals,
     ) -> bool:  # fmt: skip
         """Settle the bets on scores that `model` has yet to learn. Returns whether any is rich."""
-        if model.size >= len(self.table):
-            self.table = with_room(self.table, model.size + 1)
         return _settle(
             self.table, self.alarms, fences.ranges, model.means, model.tally, model.columns, slots,
             rows, scores, model.offset, model.noise, model.spread, arrivals.scores, arrivals.rounds,
@@ -165,4 +167,4 @@ class Bets:
         self.table = with_room(self.table, len(kept) + 1)[: len(kept) + 1][np.append(True, kept)]
 
 
-# Compiled against 89faad1894f1a5bf.
+# Compiled against 576d3926620eb67d.

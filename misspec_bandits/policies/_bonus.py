@@ -9,7 +9,7 @@ from misspec_bandits.core._checks import Floats, Ints, Mask
 from misspec_bandits.core._compile import kernel
 from misspec_bandits.core._growing import with_room
 from misspec_bandits.core._lanes import WIDTH, load, magnitude, splat, store, times, times_plus
-from misspec_bandits.core._ranking import sink, top_rows
+from misspec_bandits.core._ranking import rank_into, sink
 from misspec_bandits.core._ridge_kernels import _predict_into, _upper_bounds
 
 __all__ = ['History', 'full_index', 'best_rows']
@@ -128,10 +128,11 @@ def best_rows(
         plain[item] += radius * values[item]
         values[item] = plain[item] + epsilon * (reach * values[item] + 1)
 
-    heap, exact = top_rows(values, available, k, key), np.zeros(m, dtype=np.bool_)
+    heap, exact = np.empty(min(k, m), np.int64), np.zeros(m, dtype=np.bool_)
+    heap = heap[: rank_into(values, available, key, heap)]
     bonuses = _bonuses(factor, by_feature, heap, rows, counts)
-    for place, item in enumerate(heap):
-        values[item], exact[item] = plain[item] + epsilon * (bonuses[place] + 1), True
+    for place, held in enumerate(heap):
+        values[held], exact[held] = plain[held] + epsilon * (bonuses[place] + 1), True
     for place in range(len(heap) // 2 - 1, -1, -1):
         sink(heap, len(heap), place, heap[place], values, key)
 
@@ -148,7 +149,7 @@ def best_rows(
             exact[item] = values[item] >= values[heap[0]]
             if exact[item]:
                 sink(heap, len(heap), 0, item, values, key)
-    return top_rows(values, exact, k, key)
+    return heap[: rank_into(values, exact, key, heap)]
 
 
-# Compiled against 08e8d7d2fd0ebc13.
+# Compiled against 39b1f6fb1fcdb900.

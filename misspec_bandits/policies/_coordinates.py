@@ -131,4 +131,4 @@ def fitted(sample: Floats, rank: int, old: Coordinates = NO_COORDINATES) -> Coor
     return Coordinates(columns, table, axes, np.append(1, np.mean(scaled**2, axis=0)), len(sample))
 
 
-# Compiled against 2dd09dfa914252bc.
+# Compiled against 3d1a9ba753b9ba41.

@@ -4,8 +4,8 @@
 import numpy as np
 
 from misspec_bandits.core._checks import Floats, Ints, Mask
-from misspec_bandits.core._compile import kernel
-from misspec_bandits.policies._mixed_kernels import COUNT, borrowing
+from misspec_bandits.core._compile import borrowing, kernel
+from misspec_bandits.policies._mixed_kernels import COUNT
 from misspec_bandits.policies._mixed_model import MixedModel
 
 __all__ = ['OPENING', 'REACH', 'LOW', 'HIGH', 'CHANGES', 'WILD', 'DUE', 'STIRRED', 'HELD', 'believed_range', 'reflected', 'Fences']
@@ -249,4 +249,4 @@ class Fences:
         self.held = np.insert(self.held, [d] * features + [2 * d + 1] * features, 0.0, axis=1)
 
 
-# Compiled against fa4a89d70f88ab18.
+# Compiled against 6a76195b846f0e4b.

@@ -104,4 +104,4 @@ def _fit(table: Floats, theta: Floats, code: int, norm: float, penalty: float) -
             theta[j] = trial[j]
 
 
-# Compiled against b1a572c46c31a4f9.
+# Compiled against 3d64d906ce7b54b6.

@@ -9,12 +9,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from misspec_bandits.core._checks import Floats, Ints
+from misspec_bandits.core._compile import borrowing, kernel
 from misspec_bandits.core.catalog import Catalog
 from misspec_bandits.core.policy import Log, Report
-from misspec_bandits.policies._bets import Alarm, Arrivals, Bets
-from misspec_bandits.policies._fences import DUE, HELD, OPENING, STIRRED, WILD, Fences, reflected
+from misspec_bandits.policies._bets import Alarm, Arrivals, Bets, _settle
+from misspec_bandits.policies._fences import (
+    DUE,
+    HELD,
+    OPENING,
+    STIRRED,
+    WILD,
+    Fences,
+    _patrol,
+    reflected,
+)
 from misspec_bandits.policies._item_memory import ItemMemory
-from misspec_bandits.policies._mixed_kernels import moments
+from misspec_bandits.policies._mixed_kernels import _absorb, moments
 from misspec_bandits.policies._mixed_model import MixedModel
 from misspec_bandits.policies._mixed_variances import Guesses
 
@@ -58,6 +68,31 @@ def noted(incidents: Incidents, kind: str, count: int, message: str) -> Incident
     return replace(incidents, **{kind: total}) if count else incidents
 
 
+_RICH = 8  # a flag, beside those of the fences
+
+
+@borrowing
+@kernel
+def _take(
+    ranges: Floats, fence: Floats, latest: Floats, table: Floats, alarms: Floats, means: Floats,
+    tally: Floats, sums: Floats, columns: Floats, slots: Ints, rows: Floats, scores: Floats,
+    added: Floats, offset: float, noise: float, spread: float, clock: int, received: int, now: int,
+) -> tuple[int, float, float]:  # fmt: skip
+    """The flags, and if there are none what `_absorb` returned."""
+    flags = _patrol(ranges, fence, latest, rows, scores)
+    if flags:
+        return flags, 0.0, 0.0
+    if _settle(
+        table, alarms, ranges, means, tally, columns, slots, rows, scores, offset, noise, spread,
+        received, now,
+    ):  # fmt: skip
+        return _RICH, 0.0, 0.0
+    items, farthest = _absorb(
+        means, tally, sums, columns, slots, rows, scores, offset, noise, clock, added
+    )
+    return 0, items, farthest
+
+
 _PIECE = 2**17  # numbers of a log that are worked on at once
 _LOG_STEPS = 20  # of the variances' estimation, after a log
 
@@ -70,16 +105,26 @@ class _Shelved(NamedTuple):
 
 
 class GuardedModel:
-    """A mixed model, and what protects it if `fenced` and `restarting`. Slates hold `k` items."""
+    """A mixed model, and what protects it if `fenced` and `restarting`.
+
+    Slates hold `k` items. `guesses` and `close` are for the model's refits.
+    """
 
     _view: tuple[Catalog, Floats, Floats, Floats] | None = None
 
     def __init__(
-        self, model: MixedModel, k: int, guesses: Guesses, fenced: bool, restarting: bool
+        self,
+        model: MixedModel,
+        k: int,
+        guesses: Guesses,
+        close: float,
+        fenced: bool,
+        restarting: bool,
     ) -> None:
         self.model, self.memory = model, ItemMemory()
         self.fences, self.bets, self.arrivals = Fences(model.dimension), Bets(), Arrivals()
-        self.k, self.guesses, self.fenced, self.restarting = k, guesses, fenced, restarting
+        self.k, self.guesses, self.close = k, guesses, close
+        self.fenced, self.restarting = fenced, restarting
         self.shelved: _Shelved | None = None
         self.incidents = Incidents()
         self.patience = self.excursion = 0  # in rounds; the second is the last change that passed
@@ -100,7 +145,7 @@ class GuardedModel:
         """The catalogue by feature, with wild values reflected; its slots; and its `moments`."""
         view, fence = self._view, self.fences.fence
         if view is None or view[0] is not catalog or view[1] is not fence:
-            by_feature = catalog.features.T
+            by_feature = catalog._by_feature
             shown, outside = moments(by_feature, fence)
             if outside:
                 by_feature = reflected(by_feature, *fence[:, :-1, None])
@@ -111,18 +156,41 @@ class GuardedModel:
 
     def learn(self, report: Report) -> None:
         """Learn from a report that `arrivals` has noted. One that ends a model goes to the next."""
-        if not self._offer(report, self.restarting):
-            while not self._offer(report, False):
-                pass
-        self.arrivals.scores += len(report.scores)
+        model, fences, bets, arrivals = self.model, self.fences, self.bets, self.arrivals
+        slots, flags = self._slots(report), None
+        if self.restarting and model.clock:
+            flags, items, farthest = _take(
+                fences.ranges, fences.fence, fences.latest, bets.table, bets.alarms, model.means,
+                model.tally, model.sums, model.columns, slots, report.features, report.scores,
+                model.room_for(len(slots)), model.offset, model.noise, model.spread, model.clock,
+                arrivals.scores, arrivals.rounds,
+            )  # fmt: skip
+            if not flags and model.absorbed(slots, items, farthest) and self._may_refit():
+                self.refit()
+        if flags != 0:
+            while not self._offer(report, slots, flags):
+                slots, flags = self._slots(report), None
+        arrivals.scores += len(slots)
 
-    def _offer(self, report: Report, betting: bool) -> bool:
-        """Returns whether the model learned the report, and was not replaced."""
+    def _slots(self, report: Report) -> Ints:
+        slots, size = self.memory.assign(report), len(self.memory.slots)
+        if size > self.model.size:
+            self.model.reserve(size)
+        if size >= len(self.bets.table):
+            self.bets.reserve(size)
+        return slots
+
+    def _may_refit(self) -> bool:
+        return self.model.overdue() or not self.bets.winning()
+
+    def _offer(self, report: Report, slots: Ints, flags: int | None) -> bool:
+        """Go on from where `_take` stopped with these `flags`; with None, place no bets.
+
+        Returns whether the model learned the report, and was not replaced.
+        """
         model, fences, rows, scores = self.model, self.fences, report.features, report.scores
-        slots, changed, alarm = self.memory.assign(report), False, None
-        if (size := len(self.memory.slots)) > model.size:
-            model.reserve(size)
-        flags = fences.patrol(rows, scores)
+        betting, changed, alarm = flags is not None, False, None
+        flags = fences.patrol(rows, scores) if flags is None else flags
         if flags & DUE and self.fenced:
             count, spoiled = fences.review(model)
             self._note("wild_features", count, "early features turn out to have been wild")
@@ -140,7 +208,9 @@ class GuardedModel:
         if not model.clock:
             model.begin(rows[0], tamed[0, -1] if doubt else scores[0])
         elif betting:
-            if self.bets.settle(model, fences, slots, rows, scores, self.arrivals):
+            if flags == _RICH or self.bets.settle(
+                model, fences, slots, rows, scores, self.arrivals
+            ):
                 alarm = self.bets.alarm(slots, self.arrivals, self.k, self.patience)
             if flags & STIRRED:
                 alarm = self.bets.woken(model, fences, scores, self.arrivals.rounds) or alarm
@@ -153,7 +223,7 @@ class GuardedModel:
             self._count(wild[:, :-1].sum(), wild[:, -1].sum())
             held = wild.any(axis=1)
             fences.hold(slots[held], reported[held], np.ones(held.sum()))
-        due = model.add(slots, rows, scores) and (model.overdue() or not self.bets.winning())
+        due = model.add(slots, rows, scores) and self._may_refit()
         if due or changed or alarm:
             self.refit()
         return True
@@ -202,6 +272,7 @@ class GuardedModel:
     def refit(self, steps: int = 1) -> None:
         """Estimate the model's variances, and move the fences."""
         factor, kept = self.model.refit(self.guesses, steps)
+        self.model.count_crowd(self.close)
         if self.model.half_life is not None or kept is not None:
             self.fences.follow(factor, kept)
         if kept is not None:
@@ -296,3 +367,6 @@ def _log_sums(
     sums[1] = tops + shift
     order = np.argsort(firsts)
     return sums, order[sums[0, order] > 1e-9], np.concatenate(wild)
+
+
+# Compiled against 3904314824e867bd.

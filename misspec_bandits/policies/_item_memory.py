@@ -64,17 +64,21 @@ class ItemMemory:
     """The slot of every remembered item, by its id or else its fingerprint."""
 
     _cached: _View | None = None
+    _last: tuple[list[Hashable], Ints] | None = None
 
     def __init__(self) -> None:
         self.slots: dict[Hashable, int] = {}
         self.named: list[bool] = []  # by slot
         self.width: int | None = None  # the number of features before any were added
 
-    def assign(self, report: Report, part: slice = slice(None)) -> Ints:
-        """The slots of this part of the reported items, new ones getting the next free slots."""
-        if report.slate._named:
-            return self._assigned(report.items[part], True)
-        return self._assigned(fingerprints(report.features[part].T, self.width).tolist(), False)
+    def assign(self, report: Report) -> Ints:
+        """The slots of the reported items, new ones getting the next free slots."""
+        if not report.slate._named:
+            return self._assigned(fingerprints(report.features.T, self.width).tolist(), False)
+        last = self._last  # a policy that has settled shows one slate again and again
+        if last is None or last[0] != report.items:
+            last = self._last = report.items, self._assigned(report.items, True)
+        return last[1]
 
     def assign_rows(self, catalog: Catalog, rows: Ints) -> Ints:
         """As `assign`, for these rows of a catalogue."""
@@ -86,7 +90,7 @@ class ItemMemory:
     def _assigned(self, keys: list[Any], named: bool) -> Ints:
         slots = self.slots
         try:
-            return np.fromiter(map(slots.__getitem__, keys), np.int64, len(keys))
+            return np.array([slots[key] for key in keys], np.int64)
         except KeyError:
             found = [slots.setdefault(key, len(slots)) for key in keys]
         self.named += [named] * (len(slots) - len(self.named))
@@ -109,7 +113,7 @@ class ItemMemory:
     def keep(self, kept: Mask) -> None:
         """Forget all but the `kept` slots, which close ranks."""
         self.slots = {key: slot for slot, key in enumerate(compress(self.slots, kept))}
-        self.named, self._cached = list(compress(self.named, kept)), None
+        self.named, self._cached, self._last = list(compress(self.named, kept)), None, None
 
     def ids(self) -> list[Hashable]:
         """The id in each slot, or None for a nameless item."""
@@ -138,4 +142,4 @@ class ItemMemory:
         return state | {"width": None}
 
 
-# Compiled against 2dd09dfa914252bc.
+# Compiled against 3d1a9ba753b9ba41.

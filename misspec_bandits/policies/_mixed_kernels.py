@@ -2,31 +2,18 @@
 """Add a score, and find the index of every item, each in one compiled call."""
 
 import math
-from typing import TypeVar
 
 import numpy as np
 
 from misspec_bandits.core._checks import Floats, Ints
-from misspec_bandits.core._compile import kernel, summing_kernel
+from misspec_bandits.core._compile import borrowing, kernel, summing_kernel
 from misspec_bandits.core._lanes import WIDTH, load, prefetch, root, splat, store, times, times_plus
 
-__all__ = ['COUNT', 'SQUARES', 'ORIGIN', 'VARIANCE', 'SLOPE', 'borrowing', 'moments']
+__all__ = ['COUNT', 'SQUARES', 'ORIGIN', 'VARIANCE', 'SLOPE', 'moments']
 
 
 COUNT, SQUARES, _LAST = range(3)  # the columns of an item's record
 ORIGIN, VARIANCE, SLOPE = range(3)  # the rows of `columns`
-
-
-_Kernel = TypeVar("_Kernel")
-
-
-def borrowing(compiled: _Kernel) -> _Kernel:
-    """Mark a kernel that neither makes nor returns an array, so Numba counts no references.
-
-    Counting costs an allocation for each array in each call, which is much of a small round.
-    """
-    getattr(compiled, "targetoptions", {})["_nrt"] = False  # absent if Numba is turned off
-    return compiled
 
 
 @borrowing
@@ -96,18 +83,15 @@ def moments(by_feature: Floats, fence: Floats) -> tuple[Floats, bool]:
 
 
 _ROUNDING, _TINY = 1e-14, 1e-290
-_SQUARE, _RESIDUAL, _SEEN, _LOG, _WIDE_LOG = range(
-    5
-)  # rows of the block, after those of the vectors
+_OWN, _DEPARTURE, _DOUBT, _SEEN, _SEEN_DOUBT, _EXTRA = range(6)  # the block's last rows
 
 
 @borrowing
 @kernel
 def _indices(
     sums: Floats, columns: Floats, means: Floats, tally: Floats, by_feature: Floats, slots: Ints,
-    shown: Floats, offset: float, noise: float, signal: float, unit: float, width: float,
-    usual: float, blur: float, wide: float, rare: float,
-    factor: Floats, block: Floats, parts: Floats,
+    shown: Floats, offset: float, noise: float, signal: float, unit: float, horizon: float,
+    novelty: float, factor: Floats, block: Floats, parts: Floats,
 ) -> None:  # fmt: skip
     """Fill the three rows of `parts` with each item's mean, the departure in it, and the index.
 
@@ -138,9 +122,8 @@ def _indices(
             rest -= factor[j, b] * factor[size, b]
         factor[size, j] = rest * factor[j, j]
 
-    first = offset * math.log(1 + usual * offset / (offset + blur))
-    second = wide * math.log(1 + rare * wide / (wide + blur))
-    untried = splat(first if first > second else second)
+    width = math.log(1 + horizon)
+    untried = splat(offset * math.log(1 + horizon * offset / (offset + noise)) + novelty)
     store(block, (size + _SEEN) * WIDTH, splat(-1.0))
     for start in range(0, m, WIDTH):
         count = WIDTH if start + WIDTH <= m else m - start
@@ -154,17 +137,26 @@ def _indices(
                     block[j + 1, lane] = by_feature[j, start + lane % count]
                 x = load(block, (j + 1) * WIDTH)
             store(block, (j + 1) * WIDTH, times_plus(splat(-columns[ORIGIN, j + 1]), splat(1.0), x))
+        store(block, (size + _OWN) * WIDTH, splat(columns[ORIGIN, size]))
+        store(block, (size + _DEPARTURE) * WIDTH, splat(0.0))
+        store(block, (size + _DOUBT) * WIDTH, untried)
         for lane in range(count):
-            slot = slots[start + lane]
-            if slot >= 0:
-                n, residual = tally[slot, COUNT], means[slot, size] - columns[ORIGIN, size]
-                own = n * offset / (n * offset + noise)
+            slot = np.uint64(slots[start + lane])  # unsigned, which spares a test at each use
+            n = tally[slot, COUNT] if slots[start + lane] >= 0 else 0.0
+            if n > 0:
+                left, place = noise / (n * offset + noise), np.uint64(n) % np.uint64(WIDTH)
+                if block[size + _SEEN, place] != n:  # items with equal counts share a logarithm
+                    v, block[size + _SEEN, place] = offset * left, n
+                    block[size + _SEEN_DOUBT, place] = v * math.log(1 + horizon * v / (v + noise))
+                own, residual = 1 - left, means[slot, size] - columns[ORIGIN, size]
+                block[size + _OWN, lane] += own * residual
                 for j in range(size):
                     centred = means[slot, j] - columns[ORIGIN, j]
                     block[j, lane] -= own * centred
                     residual -= factor[size, j] * centred
-                block[size + _RESIDUAL, lane] = residual
-        mean, square = splat(columns[ORIGIN, size]), splat(0.0)
+                block[size + _DEPARTURE, lane] = own * residual
+                block[size + _DOUBT, lane] = block[size + _SEEN_DOUBT, place]
+        mean, square = load(block, (size + _OWN) * WIDTH), splat(0.0)
         for j in range(size):
             w = load(block, j * WIDTH)
             for p in range(j):
@@ -172,31 +164,10 @@ def _indices(
             w = times(w, splat(factor[j, j]))
             store(block, j * WIDTH, w)
             mean, square = times_plus(splat(factor[j, size]), w, mean), times_plus(w, w, square)
+        bonus = root(times_plus(splat(width), square, load(block, (size + _DOUBT) * WIDTH)))
         store(parts, start, mean)
-        store(parts, length + start, splat(0.0))
-        store(block, (size + _SQUARE) * WIDTH, square)
-        bonus = root(times_plus(splat(width), square, untried))
+        store(parts, length + start, load(block, (size + _DEPARTURE) * WIDTH))
         store(parts, 2 * length + start, times_plus(splat(unit), bonus, mean))
-        for lane in range(count):
-            slot = slots[start + lane]
-            if slot >= 0:
-                n, linear = tally[slot, COUNT], width * block[size + _SQUARE, lane]
-                left, wide_left = noise / (n * offset + noise), noise / (n * wide + noise)
-                v, wide_v, ratio = offset * left, wide * wide_left, wide_left / left
-                place = int(n) % WIDTH
-                if block[size + _SEEN, place] != n:  # items with equal counts share the logarithms
-                    block[size + _SEEN, place] = n
-                    block[size + _LOG, place] = math.log(1 + usual * v / (v + blur))
-                    block[size + _WIDE_LOG, place] = math.log(1 + rare * wide_v / (wide_v + blur))
-                first = linear + v * block[size + _LOG, place]
-                second = wide_v * block[size + _WIDE_LOG, place]
-                first = unit * math.sqrt(first)
-                second = unit * math.sqrt(linear * ratio * ratio + second)
-                second += (left - wide_left) * block[size + _RESIDUAL, lane]
-                i = start + lane
-                parts[0, i] += (1 - left) * (means[slot, size] - columns[ORIGIN, size])
-                parts[1, i] = (1 - left) * block[size + _RESIDUAL, lane]
-                parts[2, i] = parts[0, i] + (first if first > second else second)
 
 
-# Compiled against 2dd09dfa914252bc.
+# Compiled against 3d1a9ba753b9ba41.

@@ -13,9 +13,9 @@ from misspec_bandits.core._growing import with_room
 from misspec_bandits.core._lanes import WIDTH
 from misspec_bandits.core._ridge_kernels import _rotate_in
 from misspec_bandits.policies._mixed_kernels import (
+    _EXTRA,
     _LAST,
     _TINY,
-    _WIDE_LOG,
     COUNT,
     ORIGIN,
     SLOPE,
@@ -33,10 +33,7 @@ from misspec_bandits.policies._mixed_variances import (
     _lower_factor,
 )
 
-__all__ = ['Settings', 'Posterior', 'MixedModel']
-
-
-Settings = tuple[float, float, float, float, float]  # of the default index
+__all__ = ['Posterior', 'MixedModel']
 
 
 class Posterior(NamedTuple):
@@ -82,7 +79,7 @@ def _merge(pool: Floats, rows: Floats, weights: Floats) -> None:
     pool[0, 0] += added
 
 
-_GROWTH, _STEPS, _FADED = 0.2, 1, 1e-3
+_GROWTH, _STEPS, _FADED = 0.4, 1, 1e-3
 _BLOCK = 2**18  # numbers in one call to LAPACK
 _NEWS = 64  # beyond this many reports since the last posterior, it is solved afresh
 
@@ -95,6 +92,7 @@ class MixedModel:
 
     _solution: _Solution | None = None
     _room: tuple[Floats, Floats] | None = None
+    _added = np.empty((0, 0))
 
     def __init__(
         self, dimension: int, half_life: float | None, max_items: int, guesses: Guesses
@@ -111,6 +109,7 @@ class MixedModel:
         self.retired_noise = 0.0  # the sum of 1 / count over retired items
         self.clock = self.fitted = 0  # scores seen in all, and at the last refit
         self.due = self.alarm = 0.0  # the clock, and the squared distance, that bring a refit
+        self.crowd = 1  # the items at the top, as `count_crowd` last found
         self.known = False  # whether the variances were given
 
     @property
@@ -136,14 +135,23 @@ class MixedModel:
 
     def add(self, slots: Ints, rows: Floats, scores: Floats) -> bool:
         """Take in scores, one for each slot and row. Returns whether to `refit`."""
-        count = len(scores)
-        added = np.empty((count + 1, self.means.shape[1]))
         items, farthest = _absorb(
             self.means, self.tally, self.sums, self.columns, slots, rows, scores,
-            self.offset, self.noise, self.clock, added,
+            self.offset, self.noise, self.clock, self.room_for(len(scores)),
         )  # fmt: skip
+        return self.absorbed(slots, items, farthest)
+
+    def room_for(self, count: int) -> Floats:
+        """Where the kernel of `add` may leave what this many scores added."""
+        if len(self._added) <= count:
+            self._added = np.empty((count + 1, self.means.shape[1]))
+        return self._added
+
+    def absorbed(self, slots: Ints, items: float, farthest: float) -> bool:
+        """Finish `add`, given what its kernel returned."""
+        count = len(slots)
         if self._solution is not None:
-            self._solution.news.append((slots, added[:-1]))
+            self._solution.news.append((slots, self._added[:count].copy()))
             if len(self._solution.news) > _NEWS:
                 self._solution = None
         self.items += items
@@ -205,7 +213,7 @@ class MixedModel:
         self.columns = np.insert(self.columns, places, 0.0, axis=1)
         self.sums = np.insert(np.insert(self.sums, places, 0.0, axis=1), places, 0.0, axis=2)
         self.signal *= 1.0 if self.known else (d + features) / d
-        self._solution = self._room = None
+        self._solution, self._room, self._added = None, None, MixedModel._added
 
     def _begun(self, shown: Floats) -> tuple[Floats, Floats]:
         """The sums and columns; at first, as if a 0 had been seen at the catalogue's centre."""
@@ -215,18 +223,19 @@ class MixedModel:
         sums[0, 0, 0], columns[ORIGIN, 1:-1] = 1.0, shown[0]
         return sums, columns
 
-    def indices(self, by_feature: Floats, slots: Ints, shown: Floats, settings: Settings) -> Floats:
+    def indices(
+        self, by_feature: Floats, slots: Ints, shown: Floats, horizon: float, novelty: float
+    ) -> Floats:
         """Three rows, which run past the last item: the posterior mean, the offset in it, and the
         default index. `shown` is from `moments`."""
         sums, columns = (self.sums, self.columns) if self.clock else self._begun(shown)
         if self._room is None:
             size = len(by_feature) + 2
-            self._room = np.zeros((size, size)), np.zeros((size + _WIDE_LOG, WIDTH))
-        (width, usual, blur, wide, rare), (factor, block) = settings, self._room
-        parts = np.empty((3, len(slots) + WIDTH))
+            self._room = np.zeros((size, size)), np.zeros((size + _EXTRA, WIDTH))
+        (factor, block), parts = self._room, np.empty((3, len(slots) + WIDTH))
         _indices(
             sums, columns, self.means, self.tally, by_feature, slots, shown, self.offset,
-            self.noise, self.signal, math.sqrt(self.spread or 1.0), width, usual, blur, wide, rare,
+            self.noise, self.signal, math.sqrt(self.spread or 1.0), horizon, novelty,
             factor, block, parts,
         )  # fmt: skip
         return parts
@@ -323,6 +332,12 @@ class MixedModel:
         self.due = math.inf if self.known else self.clock + wait
         return factor, kept
 
+    def count_crowd(self, close: float) -> None:
+        """Count the items whose mean score is within `close` offset deviations of the highest."""
+        scores = self.means[: self.size, -1][self.tally[: self.size, COUNT] > 0]
+        least = scores.max(initial=-np.inf) - close * math.sqrt(self.offset * self.spread)
+        self.crowd = max(int(np.count_nonzero(scores >= least)), 1) if self.spread else 1
+
     def _retire(self) -> Mask | None:
         counts, last = self.tally[: self.size, COUNT], self.tally[: self.size, _LAST]
         kept = counts >= _FADED
@@ -395,4 +410,4 @@ class MixedModel:
     def _from_format_1(state: dict[str, Any]) -> dict[str, Any]:
         tally = np.ascontiguousarray(state["tally"][:, [0, 1, 3]])
         del state["tail"]
-        return state | {"tally": tally, "logged": 0.0, "known": False}
+        return state | {"tally": tally, "logged": 0.0, "crowd": 1, "known": False}

@@ -4,9 +4,8 @@
 import numpy as np
 
 from misspec_bandits.core._checks import Floats, Ints, Mask
-from misspec_bandits.core._compile import kernel
+from misspec_bandits.core._compile import borrowing, kernel
 from misspec_bandits.core.slate import _REASONS
-from misspec_bandits.policies._mixed_kernels import borrowing
 from misspec_bandits.policies._site_kernels import _admit, _dot, _outer, _site
 
 __all__ = ['MODEL', 'DEPARTURE', 'VALUE', 'EXPECTED', 'EXPLORED', 'SLOT', 'split_index', 'split_draws']
@@ -74,4 +73,4 @@ def split_draws(
             rank += 1
 
 
-# Compiled against f3bef9d9b68b17de.
+# Compiled against 20707e82a7420a74.

@@ -312,4 +312,4 @@ def draw(
         bars[v] = bar
 
 
-# Compiled against 3ea341a8b5ce8265.
+# Compiled against 27487e15aeb3c3ee.

@@ -23,4 +23,4 @@ def _kept_sums(weights: Floats, terms: Floats, count: int, limit: float) -> Floa
     return sums
 
 
-# Compiled against 2dd09dfa914252bc.
+# Compiled against 3d1a9ba753b9ba41.

@@ -19,7 +19,7 @@ from misspec_bandits.policies._explaining import ExplainingIndex
 from misspec_bandits.policies._guarded_model import GuardedModel, Incidents
 from misspec_bandits.policies._lately import Lately
 from misspec_bandits.policies._mixed_kernels import COUNT, SQUARES
-from misspec_bandits.policies._mixed_model import MixedModel, Posterior, Settings
+from misspec_bandits.policies._mixed_model import MixedModel, Posterior
 from misspec_bandits.policies._mixed_variances import Guesses
 
 __all__ = ['KnownVariances', 'residual_ucb_bound', 'ItemStatistics', 'ResidualUCB']
@@ -85,42 +85,29 @@ def residual_ucb_bound(
 
 
 class _Constants(NamedTuple):
-    width: float = 1.1
-    worth: float = 0.02
-    blur: float = 4.6
-    wide: float = 5.0
-    sample: float = 11.0
-    start: float = 40.0
-    offset: float = 0.035
-    noise: float = 0.081
-    signal: float = 0.6
-    power: float = 4.0
+    sample: float = 64.0
+    close: float = 0.125
+    guess: float = 0.1
+    draw: float = 0.25  # for late reports, in the next chapter
 
     @property
     def guesses(self) -> Guesses:
-        return self.offset, self.noise, self.signal
+        return self.guess, self.guess, 1.0
 
 
-def _settings(c: _Constants, rounds: float, items: float, noise: float) -> Settings:
-    ahead = rounds + c.start
-    rare = ahead * (c.sample / (items if items > 1 else 1.0)) ** c.power
-    return c.width * math.log(2 + rounds), c.worth * ahead, c.blur * noise, c.wide, rare
+def _stakes(sample: float, t: float, items: float, crowd: int) -> tuple[float, float]:
+    """The horizon h, and ν in units of the spread."""
+    return t / crowd**2, (sample / (crowd * (items or 1))) ** 2
 
 
 def _index(
-    belief: Posterior, offset: float, noise: float, unit: float, settings: Settings
+    belief: Posterior, offset: float, noise: float, unit: float, horizon: float, novelty: float
 ) -> Floats:
-    width, usual, blur, wide, rare = settings
-    line, count, residual, q = belief
-    fitted = noise / (count * offset + noise)
-
-    def under(prior: float, worth: float) -> Floats:
-        left = noise / (count * prior + noise)
-        v = prior * left
-        doubt = width * q * (left / fitted) ** 2 + v * np.log1p(worth * v / (v + blur))
-        return line + (1 - left) * residual + unit * np.sqrt(doubt)
-
-    return np.maximum(under(offset, usual), under(wide, rare))
+    mean, _ = _mean_and_variance(belief, offset, noise)
+    q, v = belief.variance, offset * noise / (belief.counts * offset + noise)
+    doubt = q * math.log1p(horizon) + v * np.log1p(horizon * v / (v + noise))
+    bonus: Floats = np.sqrt(doubt + novelty * (belief.counts == 0))
+    return mean + unit * bonus
 
 
 @dataclass(frozen=True, eq=False)
@@ -185,7 +172,7 @@ class ResidualUCB(ExplainingIndex):
     """
 
     learned = ("_state",)
-    _constants, _draw = _Constants(), 1 / 3
+    _constants = _Constants()
 
     def __init__(
         self,
@@ -213,11 +200,11 @@ class ResidualUCB(ExplainingIndex):
     def start(self, dimension: int) -> None:
         """Begin with no scores, and this many features."""
         half_life = None if self.half_life is None else self.half_life * self.k
-        guesses = self._constants.guesses
+        guesses, close = self._constants.guesses, self._constants.close
         model = MixedModel(dimension, half_life, self.max_items, guesses)
         if known := self.known:
             model.assume(known.offset_sd**2, known.noise_sd**2, known.coefficient_sd**2)
-        self._state = GuardedModel(model, self.k, guesses, self.fences, self.restarts)
+        self._state = GuardedModel(model, self.k, guesses, close, self.fences, self.restarts)
         self._lately = Lately("ResidualUCB")
 
     def choose(self, catalog: Catalog, available: Mask | None) -> Ints:
@@ -237,26 +224,27 @@ class ResidualUCB(ExplainingIndex):
             self._cached_parts = catalog, np.array([mean, mean - belief.line])
             radius = float(_radius(rounds + 1, len(slots), self.known.delta))
             return mean + radius * np.sqrt(variance)
-        settings = _settings(self._constants, rounds, model.items, model.noise)
+        items = model.items if model.items > model.size else model.size
+        horizon, novelty = _stakes(self._constants.sample, rounds + 1, items, model.crowd)
         if len(by_feature) <= _NARROW:
-            parts = model.indices(by_feature, slots, shown, settings)  # compiled
+            parts = model.indices(by_feature, slots, shown, horizon, novelty)  # compiled
             index = parts[2, : len(slots)]
         else:
             belief = model.posterior(by_feature, slots, shown, keep=True)
             unit = math.sqrt(model.spread or 1.0)
-            index = _index(belief, model.offset, model.noise, unit, settings)
+            index = _index(belief, model.offset, model.noise, unit, horizon, novelty)
             mean, _ = _mean_and_variance(belief, model.offset, model.noise)
             parts = np.array([mean, mean - belief.line])
         self._cached_parts = catalog, parts
-        if self._state.arrivals.delay < _LATE or not self._draw:
+        if self._state.arrivals.delay < _LATE or not self._constants.draw:
             return index
         mean = parts[0, : len(slots)]
-        return mean + (index - mean) * self.rng.normal(0, self._draw, len(mean))
+        return mean + (index - mean) * self.rng.normal(0, self._constants.draw, len(mean))
 
     def learn(self, report: Report) -> None:
         """Take in checked feedback."""
         self._lately.add(report, self._state.incidents)
-        self._state.arrivals.note(report.slate._ticket, self._lineage, self._turn)
+        self._state.arrivals.note(report.slate._stamped, self._lineage, self._turn)
         self._state.learn(report)
 
     def learn_log(self, log: Log) -> None:
@@ -318,6 +306,7 @@ class ResidualUCB(ExplainingIndex):
 
     @staticmethod
     def _from_format_1(state: dict[str, Any]) -> dict[str, Any]:
-        guarded = GuardedModel(state.pop("_model"), state["k"], _Constants().guesses, True, True)
+        c = _Constants()
+        guarded = GuardedModel(state.pop("_model"), state["k"], c.guesses, c.close, True, True)
         guarded.adopt(state.pop("_memory"))
         return state | {"_state": guarded, "fences": True, "restarts": True, "known": None}

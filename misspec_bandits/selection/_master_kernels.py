@@ -162,4 +162,4 @@ def _share_out(table: Floats, least: float, count: int) -> Ints:
     return bases
 
 
-# Compiled against 2dd09dfa914252bc.
+# Compiled against 3d1a9ba753b9ba41.

@@ -134,4 +134,4 @@ class Smoother:
         self._begun, self._kept = self.turns, {}
 
 
-# Compiled against 3ea341a8b5ce8265.
+# Compiled against 27487e15aeb3c3ee.

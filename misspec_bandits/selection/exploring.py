@@ -228,7 +228,8 @@ class Exploring(_Wrapper):
             except IndexError:
                 raise ValueError("slate was not chosen by this Exploring") from None
             inner = copy.copy(slate)
-            inner._note, inner._ticket = note["note"] and note["note"] | {"explored": True}, None
+            inner._note = note["note"] and note["note"] | {"explored": True}
+            inner._ticket = inner._stamped = None
         if learner is self.policy and isinstance(learner, BasePolicy):
             inner._ticket, inner._issued = slate._ticket, slate._issued
         return learner, inner

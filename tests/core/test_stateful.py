@@ -39,10 +39,6 @@ class Machine:
     def restart(self):
         save(self.subject, self.path, trusted=TRUSTED)
         self.subject = mb.load(self.path, trusted=TRUSTED)
-        if (
-            self.name == "Exploring"
-        ):  # its policy judges delays by the tickets of one copy at a time
-            self.twin = pickle.loads(pickle.dumps(self.twin))
 
     def refuses(self, call, *arguments, **options):
         before = pickle.dumps(self.subject)

@@ -191,3 +191,15 @@ def test_the_seed_fixes_a_policy_that_has_none():
 def test_misuse_is_named(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call()
+
+
+@pytest.mark.parametrize("draws", [1, 3])
+def test_the_policy_inside_learns_that_its_reports_come_in_batches(draws):
+    rng, shown = np.random.default_rng(0), []
+    catalog = mb.Catalog(rng.normal(size=(60, 3)))
+    policy = mb.Exploring(mb.ResidualUCB(2, seed=0), 1e-9, draws=draws, seed=0)
+    for _ in range(2):
+        slates = [mb.Slate.from_json(each.to_json()) for each in policy.select_many(catalog, 100)]
+        policy.update_many(slates, rng.normal(size=(100, 2)))
+        shown.append(len({item for slate in slates for item in slate.items}))
+    assert shown[0] <= 4 and shown[1] > 20  # once the delay is known, a batch explores widely
