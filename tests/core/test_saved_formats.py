@@ -48,8 +48,9 @@ def test_a_saved_learner_makes_its_next_choices(version, name):
 
 @pytest.mark.parametrize("name", [n for v, n in NEXT_CHOICES if v == 1 and n.startswith(CORRECTED)])
 def test_a_corrected_learner_of_format_1_goes_on_learning(name):
-    choices = run(name, copy.deepcopy(learners(1)[name]), 300, seed=1)
-    assert np.mean([8 in slate for slate in choices]) > 0.32  # the best item; chance gives 0.22
+    runs = [run(name, copy.deepcopy(learners(1)[name]), 300, seed) for seed in (1, 2, 3, 4)]
+    share = np.mean([8 in slate for choices in runs for slate in choices])
+    assert share > 0.32  # of the best item; chance gives 0.22
 
 
 def stored_attributes(learner, path):

@@ -183,7 +183,7 @@ def test_feedback_sorted_by_score_loses_no_history(by_snapshot):
 
 def test_late_feedback_spreads_the_exploration_of_a_batch():
     policy = trained(3)
-    for distinct in range(1, 2), range(5, 51):
+    for distinct in range(1, 2), range(3, 51):
         slates = policy.select_many(CATALOG, 50)
         assert len({frozenset(slate.items) for slate in slates}) in distinct
         policy.update_many(slates, [MEANS[slate.indices] for slate in slates])

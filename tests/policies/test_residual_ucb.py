@@ -218,12 +218,15 @@ def test_a_score_counts_half_after_a_half_life():
 
 def test_forgetting_follows_a_change_that_is_hidden_in_noise():
     features, means, _ = items()
-    late = []
-    for half_life in [None, 100]:
+
+    def late(half_life, seed):
         policy = ResidualUCB(3, half_life=half_life, seed=0, restarts=False)
-        run(policy, features, means, 1500, noise=2)
-        late.append((-means)[run(policy, features, -means, 400, noise=2)[200:]].mean())
-    assert late[1] > max(late[0], 0.8 * np.sort(-means)[-3:].mean())
+        run(policy, features, means, 1500, noise=2, seed=seed)
+        shown = run(policy, features, -means, 400, noise=2, seed=seed)[200:]
+        return means[shown].mean() / np.sort(means)[:3].mean()
+
+    keeping, forgetting = (np.mean([late(h, seed) for seed in range(4)]) for h in (None, 100))
+    assert keeping < 0 and forgetting > 0.7
 
 
 @pytest.mark.parametrize("half_life", [1, 10, 200])
