@@ -119,10 +119,10 @@ def _policy(setting: _Setting, constants: _Constants) -> ResidualUCB:
 _LADDERS = {
     "sample": (23.0, 32.0, 45.0, 64.0, 90.0, 128.0, 180.0),
     "close": (1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2),
-    "guess": (0.003, 0.01, 0.03, 0.1, 0.3),
+    "guess": (0.003, 0.01, 0.03, 0.1, 0.3, 1.0),
     "draw": (0.125, 0.25, 0.5, 1.0),
 }
-_START = _Constants(sample=64.0, close=1 / 8, guess=0.1, draw=0.25)
+_START = _Constants(sample=90.0, close=1 / 8, guess=0.1, draw=0.25)
 
 
 def _descend(loss: Callable[[_Constants], float]) -> pd.DataFrame:
@@ -146,7 +146,10 @@ def _search(seeds: int | None, horizon: int | None, **options: Any) -> pd.DataFr
     def regret(setting: _Setting, constants: _Constants | None) -> float:
         """The mean regret of these constants, or with None of the best rival."""
         policies = {"": _policy(setting, constants)} if constants else _rivals(setting)
-        listed, rounds = range(20_000, 20_000 + setting.runs)[:seeds], horizon or setting.horizon
+        listed, rounds = (
+            range(20_000, 20_000 + 4 * setting.runs)[:seeds],
+            horizon or setting.horizon,
+        )
         results = compare(policies, setting, rounds, listed, points=1, progress=False, **options)
         return float(results.summary()["mean"].min())
 

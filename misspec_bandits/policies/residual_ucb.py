@@ -85,7 +85,7 @@ def residual_ucb_bound(
 
 
 class _Constants(NamedTuple):
-    sample: float = 64.0
+    sample: float = 90.0
     close: float = 0.125
     guess: float = 0.1
     draw: float = 0.25  # for late reports, in the next chapter
