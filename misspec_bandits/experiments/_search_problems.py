@@ -176,14 +176,23 @@ def _table(kind: str, make: Maker, seed: int) -> float:
         logits = (logits - 0.7 * logits.mean(axis=0)) / logits.std()
         labels = (logits * _between(rng, 1.5, 20) + rng.gumbel(size=(n, m))).argmax(axis=1)
     table = hidden @ rng.normal(size=(rank, c)) + 0.3 * rng.normal(size=(n, c))
+    if kind == "skewed":
+        table = np.maximum(np.expm1(1.5 * table / table.std(axis=0) - rng.uniform(0, 1.5, c)), 0)
+    if kind == "rules":
+        table = hidden @ rng.normal(size=(rank, 30)) / 2 + rng.normal(size=(n, 30))
+        answers = table[:, :10] > rng.random(10) * table[:, :10].std(axis=0)
+        leaves = np.ones(n, np.int64)
+        for _ in range(4):
+            leaves = 2 * leaves + answers[np.arange(n), rng.integers(10, size=16)[leaves]]
+        labels, table[:, :10] = rng.permutation(32)[leaves] % m, 3.0 * answers - 1
     words = np.array([*"abcd"])[
-        np.digitize(table[:, :12] / table[:, :12].std(axis=0), [-0.7, 0, 0.9])
+        np.digitize(table[:, :24] / (table[:, :24].std(axis=0) + 1e-9), [-0.7, 0, 0.9])
     ]
     policy, catalog, wrong = make(1), Catalog(np.ones((m, 1)), range(m)), 0.01 * n
     for rows in np.split(np.arange(n), range(batch, n, batch)):
         visitors = (
             [dict(enumerate(row)) for row in words[rows].tolist()]
-            if kind == "text"
+            if kind in ("text", "rules")
             else table[rows]
         )
         slates = policy.select_many(catalog, len(rows), contexts=visitors)
@@ -260,7 +269,7 @@ PROBLEMS: dict[tuple[str, str], Callable[[Maker, int], float]] = {
     **{("carousels", name): partial(_carousel, name) for name in audiences()},
     **{
         ("tables", kind): partial(_table, kind)
-        for kind in ("clusters", "many clusters", "network", "linear", "text")
+        for kind in ("clusters", "many clusters", "network", "linear", "text", "skewed", "rules")
     },
     **{
         ("one audience", kind): partial(_audience, kind)

@@ -19,12 +19,12 @@ __all__ = ['START', 'with_constants', 'search', 'found']
 
 
 START = {
-    "width": 0.4, "optimism": 0.46, "shared_width": 0.94, "convexity": 0.16, "growth": 0.26,
-    "patience": 4.7, "alone": 1.2, "signal": 0.29, "interaction": 0.52, "residual": 0.94,
-    "personal": 0.69, "curve": 0.11, "few": 130.0, "ranked": 0.29, "trust": 0.43,
-    "scale_weight": 1.9, "total_weight": 6.1, "factor_weight": 3.3,
+    "width": 0.28, "optimism": 0.48, "shared_width": 0.73, "convexity": 0.17, "growth": 0.22,
+    "patience": 3.7, "alone": 1.3, "signal": 0.26, "interaction": 0.55, "residual": 1.1,
+    "personal": 0.66, "curve": 0.1, "few": 130.0, "bare": 3.0, "ranked": 0.28, "trust": 0.47,
+    "scale_weight": 1.6, "total_weight": 6.0, "factor_weight": 3.4,
 }  # fmt: skip
-_ROUNDS, _PAIRS, _NUDGE, _RATE = 4, 6, 0.4, 3.0
+_ROUNDS, _PAIRS, _NUDGE, _RATE = 6, 8, 0.4, 3.0
 
 
 def with_constants(k: int, constants: Constants, **options: Any) -> ResidualTS:

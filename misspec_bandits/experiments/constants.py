@@ -34,7 +34,7 @@ _KINDS = (
     "exact", "slight", "saturating", "irrelevant", "heavy", "windfalls", "kink", "conversions",
     "likes",
 )  # fmt: skip
-_SUPPLIES = ("fixed",) * 7 + ("stock", "window", "once", "late", "later")
+_SUPPLIES = ("fixed",) * 6 + ("shelves", "stock", "window", "once", "late", "later")
 _BATCHES, _SHELF = {"late": 20, "later": 60}, 30
 _UNIT = 0.3  # of the scores: the scale that the rivals' defaults suit
 
@@ -77,6 +77,9 @@ class _Setting(ScoredEnvironment):
         if self.supply == "once":
             shelves = np.arange(m).reshape(horizon, _SHELF)
             return (Round(Catalog(features[ids], ids.tolist()), means[ids]) for ids in shelves)
+        if self.supply == "shelves":
+            picks = (rng.choice(m, _SHELF, replace=False) for _ in range(horizon))
+            return (Round(Catalog(features[ids], ids.tolist()), means[ids]) for ids in picks)
         catalog, rows = Catalog(features, range(m)), np.arange(m)
         if self.supply == "stock":
             return cycle([Round(catalog, means, rng.permutation(m) < m / 3) for _ in range(50)])
@@ -147,7 +150,7 @@ def _search(seeds: int | None, horizon: int | None, **options: Any) -> pd.DataFr
         """The mean regret of these constants, or with None of the best rival."""
         policies = {"": _policy(setting, constants)} if constants else _rivals(setting)
         listed, rounds = (
-            range(20_000, 20_000 + 4 * setting.runs)[:seeds],
+            range(20_000, 20_000 + 2 * setting.runs)[:seeds],
             horizon or setting.horizon,
         )
         results = compare(policies, setting, rounds, listed, points=1, progress=False, **options)
@@ -165,7 +168,7 @@ _ABLATIONS: dict[str, dict[str, float]] = {
     "shipped": {},
     "sample = 0": {"sample": 0.0},
     "close = 0": {"close": 0.0},
-    "no crowd": {"close": -1.0},  # not even the best item is that close, so the count stays at 1
+    "no crowd": {"close": -1e9},  # not even the leader is that close, so the count stays at 1
     "guess = 1": {"guess": 1.0},
     "draw = 0": {"draw": 0.0},
 }

@@ -11,7 +11,7 @@ __all__ = ['Constants']
 @saved(
     "model_constants",
     "sample close guess draw width optimism shared_width convexity growth signal interaction "
-    "residual personal curve few ranked trust scale_weight patience alone "
+    "residual personal curve few bare ranked trust scale_weight patience alone "
     "total_weight factor_weight slot_weight",
 )
 class Constants(NamedTuple):
@@ -33,8 +33,9 @@ class Constants(NamedTuple):
     interaction: float = 0.55  # by their products
     residual: float = 1.1  # an item's own, for all visitors alike
     personal: float = 0.66  # and for each visitor
-    curve: float = 0.12  # the part of that which is not linear in the context
+    curve: float = 0.1  # the part of that which is not linear in the context
     few: float = 130.0  # with this many items, those two are twice as large; with fewer, more
+    bare: float = 3.0  # and this many times as large again, if the items have no features
     ranked: float = 0.28  # the share of all these that is left once a baseline is given
     trust: float = 0.47  # the first guess at the baseline's weight
     scale_weight: float = 1.6  # how many estimates their common size counts for

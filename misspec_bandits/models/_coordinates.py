@@ -103,22 +103,27 @@ def standardising(sample: Floats, exempt: Ints, rank: int, old: Linear) -> Linea
     return Linear(columns, table, axes)
 
 
-_CENTRES = 192
+_CENTRES, _RATE, _RIDGE = 192, 0.6, 3.0
+_RARE, _FILLING = 0.005, 0.4  # the least shares at which a category and a number are common
 
 
 @summing_kernel
 def _kernels(
-    x: Floats, raw: Floats, coded: Ints, centres: Floats, codes: Floats, rate: float
+    x: Floats, raw: Floats, common: Floats, coded: Ints, centres: Floats, codes: Floats, rate: float
 ) -> Floats:
-    """For each bandwidth: the rows' kernel at each centre, and then their coordinates."""
-    count = centres.shape[1]
-    out, distances = np.empty((2, len(x), count + x.shape[1])), np.empty(count)
+    """For each bandwidth: the rows' kernel at each centre, their coordinates, and indicators."""
+    count, p = centres.shape[1], x.shape[1]
+    out, distances = np.empty((2, len(x), count + p + len(common))), np.empty(count)
     for i in range(len(x)):
         distances[:] = 0.0
-        for j in range(x.shape[1]):
-            out[0, i, count + j] = out[1, i, count + j] = value = x[i, j]
+        for j in range(p):
+            out[0, i, count + j] = out[1, i, count + j] = x[i, j]
+            value = math.asinh(x[i, j])
             for centre in range(count):
                 distances[centre] += (value - centres[j, centre]) ** 2
+        for j in range(len(common)):
+            value = 2 * ((raw[i, int(common[j, 0])] == common[j, 1]) - common[j, 2])
+            out[0, i, count + p + j] = out[1, i, count + p + j] = value
         for j in range(len(coded)):
             value = raw[i, coded[j]]
             for centre in range(count):
@@ -129,42 +134,60 @@ def _kernels(
     return out
 
 
-@saved("basis", "linear coded centres codes scale smooth sharp")
+@saved("basis", "linear common coded centres codes rate smooth sharp")
 class Basis(NamedTuple):
     """A map from raw rows to the functions of the basis. It is never changed."""
 
     linear: Linear
+    common: Floats  # a row for each indicator: its column, its value, and that value's share
     coded: Ints
-    centres: Floats  # a column for each, in the coordinates of `linear`
+    centres: Floats  # a column for each, as its distances are measured
     codes: Floats  # likewise
-    scale: float  # their mean squared distance
-    smooth: Floats  # from the kernel at the centres, and then the coordinates, to each block
+    rate: float  # at which the smooth kernel falls with the squared distance
+    smooth: Floats  # from what `_kernels` gives to each block
     sharp: Floats
 
     def place(self, raw: Floats, out: Floats) -> None:
-        near = _kernels(
-            self.linear.place(raw), raw, self.coded, self.centres, self.codes, 1 / self.scale
-        )
-        first = self.smooth.shape[1]
-        out[:, :first], out[:, first:] = near[0].dot(self.smooth), near[1].dot(self.sharp)
+        near, first = _kernels(self.linear.place(raw), raw, *self[1:6]), len(self.common)
+        second, out[:, :first] = first + self.smooth.shape[1], near[0, :, near.shape[2] - first :]
+        out[:, first:second], out[:, second:] = near[0].dot(self.smooth), near[1].dot(self.sharp)
+
+
+def _common(sample: Floats, numeric: Ints, coded: Ints, most: int) -> Floats:
+    """The indicators for visitors like these, those that split them most evenly first."""
+    found, ordered = [np.zeros((0, 3))], np.sort(sample.T)
+    for j in [*numeric, *coded] if len(coded) > 1 else numeric:
+        starts = np.flatnonzero(np.append(True, ordered[j, 1:] != ordered[j, :-1]))
+        if j in coded or 2 < len(starts) < (1 - _FILLING) * len(sample) + 1:
+            shares = np.diff(starts, append=len(sample)) / len(sample)
+            top = np.arange(len(starts)) == shares.argmax()
+            kept = ~top & (shares > _RARE) if j in coded else top & (shares > _FILLING)
+            found.append(np.column_stack([0 * starts + j, ordered[j, starts], shares])[kept])
+    table = np.concatenate(found)
+    return table[np.argsort(np.abs(table[:, 2] - 0.5), kind="stable")[:most]]
 
 
 def basis_for(sample: Floats, linear: Linear, coded: Ints, size: int) -> Basis | None:
-    """A basis of at most `size` functions for visitors like these, unless they are all alike."""
+    """A basis for visitors like these, unless they are all alike. An indicator counts for half."""
     count = min(len(sample), _CENTRES, 4 * size)
     chosen = sample[np.arange(count) * len(sample) // count]
     x, codes = linear.place(chosen), np.ascontiguousarray(chosen[:, coded].T)
+    centres = np.ascontiguousarray(np.arcsinh(x.T))
     alike = np.sum(codes[:, :, None] == codes[:, None], axis=0).mean()
-    if not (scale := float(2 * x.var(axis=0).sum() + 2 * (len(coded) - alike))) > 1e-9:
+    if not (scale := float(2 * centres.var(axis=1).sum() + 2 * (len(coded) - alike))) > 1e-9:
         return None
-    centres, line, maps = np.ascontiguousarray(x.T), np.linalg.pinv(x, 1e-6), []
-    rest, kernels = np.eye(count) - x @ line, _kernels(x, chosen, coded, centres, codes, 1 / scale)
-    for kernel, most in zip(kernels[:, :, :count], (size // 3, size - size // 3), strict=True):
+    common = _common(sample[:: 1 + len(sample) // 2048], linear.columns, coded, 2 * size // 3)
+    measures, most = (common, coded, centres, codes, _RATE / scale), size // 2 - len(common) // 4
+    near, maps = _kernels(x, chosen, *measures), []
+    x = near[0, :, count:]
+    line = np.linalg.solve(x.T @ x + _RIDGE * np.eye(x.shape[1]), x.T)
+    rest = np.eye(count) - x @ line
+    for kernel in near[:, :, :count]:
         values, vectors = np.linalg.eigh(rest @ kernel @ rest)
         kept = np.flatnonzero(values > 1e-4 * count / size)[::-1][:most]
-        weights = vectors[:, kept] / np.sqrt(values[kept])
+        weights = rest @ vectors[:, kept] / np.sqrt(values[kept])
         maps.append(np.vstack([weights, -line @ kernel @ weights]))
-    return Basis(linear, coded, centres, codes, scale, maps[0], maps[1])
+    return Basis(linear, *measures, maps[0], maps[1])
 
 
 @saved("coordinates", "linear blocks resting basis ranker")
@@ -224,9 +247,14 @@ def coordinates_for(
     sample: Floats, linear: Linear, basis: Basis | None, ranker: tuple[int, float, float] | None
 ) -> Coordinates:
     """These parts together, with each coordinate's mean square over the sample."""
-    curved = (0, 0) if basis is None else (basis.smooth.shape[1], basis.sharp.shape[1])
+    common, *curved = (
+        (0, 0, 0)
+        if basis is None
+        else (len(basis.common), basis.smooth.shape[1], basis.sharp.shape[1])
+    )
     of = np.repeat(
-        [ONE, LINEAR, SMOOTH, SHARP, RANKER], [1, linear.size - 1, *curved, ranker is not None]
+        [ONE, LINEAR, SMOOTH, SHARP, RANKER],
+        [1, linear.size - 1 + common, *curved, ranker is not None],
     )
     found = Coordinates(linear, Blocks(of, np.ones(len(of))), sample.mean(axis=0), basis, ranker)
     squares = np.mean(found.place(sample[:: 1 + len(sample) // 512]) ** 2, axis=0)

@@ -177,11 +177,22 @@ class _Fitting:
             self._estimate(data, members, sums.scores, 20 if thorough else 1)
         self.gram, self.pending = data.gram(self.offset, self.noise)[0], []
         self._cached, self._cached_rows = None, (rows, design)
-        scores = sums.means[members > 0.5, -1]
-        least = scores.max(initial=-np.inf) - self.settings.constants.close * math.sqrt(
-            self.offset * self.spread
-        )
-        self.crowd = max(int(np.count_nonzero(scores >= least)), 1) if self.spread else 1
+        tried = np.flatnonzero(members > 0.5)
+        self.crowd = self._crowd(tried, z[tried]) if self.spread and len(tried) else 1
+
+    def shares(self, items: Ints) -> tuple[Floats, Floats, Floats]:
+        """Each item's weight, how far its own mean is trusted, and its residual's variance."""
+        counts, scales = np.where(items[:, None] >= 0, self.tally[items], 0.0).T
+        prior = self.offset * np.where(scales > 0, scales, 1.0)
+        share = counts * prior / (counts * prior + self.noise)
+        return counts, share, prior * (1 - share)
+
+    def _crowd(self, items: Ints, z: Floats) -> int:
+        """How many of these items score as well as the one that is surest to be good."""
+        (_, share, own), scores = self.shares(items), z[:, -1]
+        lows = scores - (1 - share) * (z @ self.columns[SLOPE]) - np.sqrt(own * self.spread)
+        margin = self.settings.constants.close * math.sqrt(self.offset * self.spread)
+        return max(int(np.count_nonzero(scores >= scores[lows.argmax()] - margin)), 1)
 
     def _estimate(self, data: Centred, members: Floats, scores: float, steps: int) -> None:
         variance, weights = data.within.diagonal() / scores, members**2
@@ -253,13 +264,6 @@ class _Solving(_Fitting):
             )
         lower = lower_factor(gram[:-1, :-1], prior)
         return lower, _solved(lower, _solved(lower, gram[-1:, :-1]), back=True)[0]
-
-    def shares(self, items: Ints) -> tuple[Floats, Floats, Floats]:
-        """Each item's weight, how far its own mean is trusted, and its residual's variance."""
-        counts, scales = np.where(items[:, None] >= 0, self.tally[items], 0.0).T
-        prior = self.offset * np.where(scales > 0, scales, 1.0)
-        share = counts * prior / (counts * prior + self.noise)
-        return counts, share, prior * (1 - share)
 
     def vectors(self, shelf: Shelf, items: Ints, rows: Any) -> Floats:
         """For these rows: (1, z), less the part that the item's own scores have answered."""

@@ -12,7 +12,7 @@ from misspec_bandits.core.catalog import Catalog
 from misspec_bandits.models._beliefs import Gaussian, gaussian
 from misspec_bandits.models._effects import MEAN
 from misspec_bandits.models._fit import Fit
-from misspec_bandits.models._likelihoods import INFORMATION, KINDS, TOTAL
+from misspec_bandits.models._likelihoods import INFORMATION, OF_SLATES, TOTAL
 
 __all__ = ['MOST', 'beliefs']
 
@@ -53,7 +53,7 @@ def _root(fit: Fit) -> Floats:
 def beliefs(fit: Fit, catalog: Catalog, contexts: Floats) -> Iterator[Gaussian]:
     """The posterior of every item's value, for each visitor."""
     solver, size, loadings = fit.solver, fit.records.size, None
-    if fit.settings.feedback in KINDS[2:] and fit.window.size and size <= MOST:
+    if fit.settings.feedback in OF_SLATES and fit.window.size and size <= MOST:
         root, (described, items) = solver.unit * _root(fit), fit.view(catalog)
         loadings = described.values @ root[size:] + (items >= 0)[:, None] * root[items]
         if solver.kind != TOTAL:

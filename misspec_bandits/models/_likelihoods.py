@@ -8,10 +8,11 @@ import numpy as np
 from misspec_bandits.core._checks import Floats, Ints
 from misspec_bandits.core._compile import borrowing, kernel
 
-__all__ = ['KINDS', 'CLICKS', 'NUMBERS', 'PREFERENCES', 'TOTAL', 'EXPECTED', 'SLOPE', 'INFORMATION', 'SLOT_SLOPE', 'LAPSE', 'click', 'shares_beaten', 'visit_end', 'site', 'sites', 'apart', 'curved']
+__all__ = ['KINDS', 'OF_SLATES', 'CLICKS', 'NUMBERS', 'PREFERENCES', 'TOTAL', 'EXPECTED', 'SLOPE', 'INFORMATION', 'SLOT_SLOPE', 'LAPSE', 'click', 'shares_beaten', 'visit_end', 'site', 'sites', 'apart', 'curved']
 
 
 KINDS = "clicks", "numbers", "preferences", "total"
+OF_SLATES = "preferences", "total"  # the kinds that do not score each item by itself
 CLICKS, NUMBERS, PREFERENCES, TOTAL = range(4)
 EXPECTED, SLOPE, INFORMATION, SLOT_SLOPE = range(4)  # the rows of what `sites` fills
 
@@ -25,21 +26,19 @@ def click(
     sd = math.sqrt(variance) if variance > 0 else 0.0
     expected = slope = information = slot_slope = 0.0
     sd, mean = sd if sd < 20 else 20.0, -40.0 if mean < -40 else 40.0 if mean > 40 else mean
-    middle, near, far = math.exp(mean), math.exp(1.355626180 * sd), math.exp(2.856970014 * sd)
-    for odds, weight in (
-        (middle, 8 / 15),
-        (middle * near, 0.222075922),
-        (middle / near, 0.222075922),
-        (middle * far, 0.011257411),
-        (middle / far, 0.011257411),
-    ):
+    step = 1 / math.sqrt(0.55 + 0.16 * sd * sd)  # between the points, in standard deviations
+    side, fall, total = int(3.6 / step), math.exp(-step * step), 0.0
+    odds, ratio = math.exp(mean - side * step * sd), math.exp(step * sd)
+    weight, rise = 1.0, math.exp((side - 0.5) * step * step)  # the Gaussian's, by recurrence
+    for _ in range(2 * side + 1):
         miss, blame = 1 / (1 + odds), weight / (1 + (1 - slot) * odds)
         chance = slot * odds * miss
         expected += weight * chance
         slope += blame * (score - chance)
         information += blame * chance * miss
         slot_slope += blame * (score - chance) * (1 + odds)
-    return expected, slope, information, slot_slope
+        total, odds, weight, rise = total + weight, odds * ratio, weight * rise, rise * fall
+    return expected / total, slope / total, information / total, slot_slope / total
 
 
 LAPSE = 0.1

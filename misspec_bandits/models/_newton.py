@@ -57,6 +57,7 @@ from misspec_bandits.models._posterior import Posterior
 from misspec_bandits.models._records import NAME, NOISE, PRIOR
 from misspec_bandits.models._settings import Settings
 from misspec_bandits.models._slots import HEADROOM, ceiling_step, slot_ratios
+from misspec_bandits.models._variances import hastened
 from misspec_bandits.models._window import Rows
 
 __all__ = ['MOST_COLUMNS', 'MOST_BYTES', 'ranks', 'most_items', 'basis_size', 'NewtonSolver']
@@ -65,6 +66,7 @@ __all__ = ['MOST_COLUMNS', 'MOST_BYTES', 'ranks', 'most_items', 'basis_size', 'N
 MOST_COLUMNS, MOST_BYTES = 4096, 2**31
 _MOST_WEIGHTS, _MOST_CONTEXT, _MOST_FEATURES = 33 * 33, 64, 128
 _BASES, _BASIS_NUMBERS, _BASIS_WEIGHTS = (12, 24, 48, 96), 2**19, 256
+_PER_EVIDENCE = 24  # functions for each change of score, if there is one item
 _SAMPLE_NUMBERS, _BLOCK = 2**21, 2048
 _WIDEST = 9.0  # the variance of a rare item's residual
 
@@ -86,7 +88,9 @@ def basis_size(evidence: float, items: int, p: int, q: int) -> int:
     """How many functions the basis may have, beside `p` and `q` other coordinates."""
     room = min(math.sqrt(_BASIS_NUMBERS / items), _BASIS_WEIGHTS / q) - p
     return max(
-        size for size in (0, *_BASES) if size <= max(min(room, 8 * evidence / math.sqrt(items)), 0)
+        size
+        for size in (0, *_BASES)
+        if size <= max(min(room, _PER_EVIDENCE * evidence / math.sqrt(items)), 0)
     )
 
 
@@ -207,7 +211,7 @@ def _explaining(new: Coordinates, old: Coordinates, sample: Floats) -> Floats:
     rows = sample[:: 1 + len(sample) // 1024]
     x = new.place(rows)
     return np.asarray(
-        np.linalg.solve(x.T @ x + 1e-6 * len(x) * np.eye(new.size), x.T @ old.place(rows))
+        np.linalg.solve(x.T @ x + 1e-3 * len(x) * np.eye(new.size), x.T @ old.place(rows))
     )
 
 
@@ -242,7 +246,12 @@ class _Settling(_Surveying):
 
     def _sites(self, rows: Rows, values: Floats, variance: Floats) -> Floats:
         scores = (rows.scores - self.origin) / self.unit
-        return sites(self.kind, rows.visits, values, variance, scores, self.slots[rows.slots])
+        seen = self.slots[rows.slots]
+        if self.kind != CLICKS or np.array_equal(rows.weights, rows.counts):
+            return sites(self.kind, rows.visits, values, variance, scores, seen)
+        # A low level makes a slot less seen. A click scaled up for it would have no likeliest odds.
+        level = np.divide(rows.weights, rows.counts, np.ones(len(seen)), where=rows.weights > 0)
+        return sites(CLICKS, rows.visits, values, variance, level * scores, level * seen) / level
 
     def _totals(self, rows: Rows, found: Floats, variance: Floats) -> Floats:
         """By slot: the count, the score, what a slot that is always seen expects, and the error."""
@@ -378,15 +387,15 @@ class _Tuning(_Settling):
             system.split(system.priors),
         )
         left = np.sum(system.root**2, axis=1).reshape(fixed.shape) / fixed
-        shared = np.array([weights**2 / fixed, np.maximum(1 - left, 0)])
+        told = np.maximum(1 - left, 0)
+        shared = hastened(weights**2 / fixed, told, told)
         known = np.maximum(
             1 - system.covariances[:, unpacking(len(self.prior)).diagonal()] / own, 0
         )
         # The fixed effects use up some of what seems known about the residuals.
-        used = shared[1].sum(axis=1) * np.sum(known**2, axis=0) / (known.sum(axis=0) + 1e-9)
-        evidence = np.array(
-            [np.sum(residuals**2 / own, axis=0), np.maximum(known.sum(axis=0) - used, 0)]
-        )
+        each = np.sum(known**2, axis=0) / (known.sum(axis=0) + 1e-9)
+        determined = np.maximum(known.sum(axis=0) - told.sum(axis=1) * each, 0)
+        evidence = hastened(np.sum(residuals**2 / own, axis=0), determined, each)
         groups = (
             evidence_of(self.effects, others, unknown)
             if self.effects.size > 1
@@ -402,7 +411,7 @@ class _Tuning(_Settling):
         )
         if self.effects.size > 1:
             learn_variances(self.effects, groups, self.variances.scale, self.settings)
-        return float(shared[1].sum())
+        return float(told.sum())
 
     def _learn_slots(self, rows: Rows, found: Floats, variance: Floats, determined: float) -> None:
         """Fit the slots and the noise, and set the width of the draws."""
@@ -539,7 +548,8 @@ class NewtonSolver(_Posing):
             form, self.surveyed = self.form, seen
             self._survey(rows, float(np.count_nonzero(np.diff(rows.scores))))
             fresh = form is not self.form
-        self.effects.reach = 1 + self.settings.constants.few / max(self.size, 2)
+        c, bare = self.settings.constants, self.form.size == 1 and not self.settings.categories[1]
+        self.effects.reach = (1 + c.few / max(self.size, 2)) * (c.bare if bare else 1.0)
         self.variances = self.variances._replace(reach=self.effects.reach)
         retire(self.effects, self.settings)
         data = self._data(rows, records)
@@ -594,13 +604,15 @@ class NewtonSolver(_Posing):
                 )
             system.factorise(information, covariances)
             table[places, VARIANCE] = system.variances * (places > 0)
-            if fresh and not variance.any():
-                variance = self._variance(data)
+            variance = self._variance(data)
+        found = self._sites(rows, values, variance)
         start, linear = values, self.kind in (NUMBERS, TOTAL)
+        doubt = np.sqrt(variance)
         for _ in range(8):
             slopes, information = rows.weights * found[SLOPE : INFORMATION + 1]
             step, moved, rise = system.step(vector, slopes, information, 20 if linear else 6)
-            longest = float(np.abs(moved).max(initial=0))
+            reach = 1 + (doubt + np.maximum(np.abs(values) - _LONGEST, 0)) / _LONGEST
+            longest = float(np.max(np.abs(moved) / reach, initial=0))
             share = 1.0 if linear else _LONGEST / max(longest, _LONGEST)
             bend = rise - moved @ curved(
                 self.kind, rows.visits, information, moved

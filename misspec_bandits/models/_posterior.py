@@ -43,7 +43,7 @@ from misspec_bandits.models._window import ITEM, SLOT, Batch
 __all__ = ['Pairs', 'product', 'Terms', 'some', 'Posterior']
 
 
-_LONGEST = 1.5  # the most that one score may move a log odds
+_LONGEST = 1.5  # the most that one score may move a log odds that was well known
 
 
 @kernel
@@ -76,8 +76,9 @@ def _filter(
             doubt = out[INFORMATION, i] * variances[i] if kind == PREFERENCES else together
             share = weights[i] / (1 + weights[i] * doubt) if variances[i] > 0 else 0.0
             step, item, shrink = share * out[SLOPE, i], items[i], share * out[INFORMATION, i]
-            if kind == CLICKS and abs(step * variances[i]) > _LONGEST:
-                step *= _LONGEST / abs(step * variances[i])
+            most = _LONGEST * np.sqrt(1 + variances[i])
+            if kind == CLICKS and abs(step * variances[i]) > most:
+                step *= most / abs(step * variances[i])
             for a in range(p):
                 residuals[item, a] += step * gains[i - start, a]
             outer(gains, i - start, 1.0, square)
@@ -333,4 +334,4 @@ class Posterior(_Believing):
 _NO_VALUES = np.zeros((1, 0))
 
 
-# Compiled against 1caabd871cc1fe7a.
+# Compiled against 4d521b4365223a50.

@@ -9,7 +9,7 @@ from misspec_bandits.core._checks import Floats, Ints
 from misspec_bandits.core._kinds import saved
 from misspec_bandits.models._settings import Settings
 
-__all__ = ['LEAST', 'MOST', 'ONE', 'LINEAR', 'SMOOTH', 'SHARP', 'RANKER', 'SCALED', 'mackay', 'stepped', 'first_guesses', 'Blocks', 'Variances']
+__all__ = ['LEAST', 'MOST', 'ONE', 'LINEAR', 'SMOOTH', 'SHARP', 'RANKER', 'SCALED', 'mackay', 'hastened', 'stepped', 'first_guesses', 'Blocks', 'Variances']
 
 
 LEAST, MOST = 1e-6, 1e6
@@ -19,6 +19,11 @@ def mackay(squares: Floats, determined: Floats, guess: Floats | float, weight: f
     """The next variance of each group of effects."""
     wanted = (squares + weight * guess) / (np.maximum(determined, 0) + weight)
     return np.asarray(np.minimum(np.maximum(wanted, LEAST), MOST))
+
+
+def hastened(squares: Floats, determined: Floats, each: Floats) -> Floats:
+    """Evidence for `stepped`, from effects that are each determined to about this share."""
+    return np.array([squares, determined]) - determined * (1 - each) / 2
 
 
 def stepped(now: Floats, evidence: Floats, guess: Floats | float, weight: float) -> Floats:

@@ -25,7 +25,7 @@ from misspec_bandits.models._contest import Contest
 from misspec_bandits.models._fit import Fit
 from misspec_bandits.models._guards import Incidents
 from misspec_bandits.models._joint import beliefs
-from misspec_bandits.models._likelihoods import CLICKS, KINDS, shares_beaten
+from misspec_bandits.models._likelihoods import CLICKS, KINDS, OF_SLATES, shares_beaten
 from misspec_bandits.models._newton import MOST_COLUMNS, most_items
 from misspec_bandits.models._settings import Settings
 from misspec_bandits.models._tables import (
@@ -116,14 +116,14 @@ class _Columned(_Learning, _Warming):
 
     @property
     def _reads(self) -> str:
-        return self.feedback if self.feedback in KINDS[2:] else "scores"
+        return self.feedback if self.feedback in OF_SLATES else "scores"
 
     def _settings(self) -> Settings:
         items, contexts = self._item_columns, self._context_columns
         names, features = contexts.names or (), items.names or ()
         return Settings(
             self.k, self.feedback, self._exact, self.half_life and self.half_life * self.k,
-            self.max_items, True, self.feedback in KINDS[:2], self._constants,
+            self.max_items, True, self.feedback not in OF_SLATES, self._constants,
             widths=(contexts.width, items.width), categories=(contexts.coded, items.coded),
             baseline=features.index(self.baseline) if self.baseline in features else None,
             user=names.index(self.user) if self.user in names else None,
@@ -194,7 +194,7 @@ class _Fitting(_Columned):
 
     def _unbroken(self, scores: Floats) -> tuple[int, float] | None:
         """The streak of equal scores once these have come."""
-        if self._streak is None or self.feedback not in KINDS[:2]:
+        if self._streak is None or self.feedback in OF_SLATES:
             return None
         count, value = self._streak
         value = value if count else float(scores[0])
@@ -277,7 +277,7 @@ class _Fitting(_Columned):
 
     def learn_log(self, log: Log) -> None:
         """Take in a log, whose order matters little unless there is a half-life."""
-        visits = log.visits if self.feedback in KINDS[2:] else None
+        visits = log.visits if self.feedback in OF_SLATES else None
         if visits is not None and self.feedback == "preferences":
             log.scores = shares_beaten(visits, log.scores)
         for _, heading in log.catalog._table(), log._table():

@@ -25,7 +25,7 @@ _OWN, _DEPARTURE, _DOUBT, _SEEN, _SEEN_DOUBT, EXTRA = range(6)  # the block's la
 def indices(
     gram: Floats, columns: Floats, means: Floats, tally: Floats, by_feature: Floats, slots: Ints,
     shown: Floats, offset: float, noise: float, ridge: float, unit: float, horizon: float,
-    novelty: float, factor: Floats, block: Floats, parts: Floats,
+    returns: float, novelty: float, factor: Floats, block: Floats, parts: Floats,
 ) -> None:  # fmt: skip
     """Fill the three rows of `parts` with each item's mean, the residual in it, and the index.
 
@@ -57,7 +57,7 @@ def indices(
         factor[size, j] = rest * factor[j, j]
 
     width = math.log(1 + horizon)
-    untried = splat(offset * math.log(1 + horizon * offset / (offset + noise)) + novelty)
+    untried = splat(offset * math.log(1 + returns * offset / (offset + noise)) + novelty)
     store(block, (size + _SEEN) * WIDTH, splat(-1.0))
     for start in range(0, m, WIDTH):
         count = WIDTH if start + WIDTH <= m else m - start
@@ -82,7 +82,7 @@ def indices(
                 v, place = offset * tally[slot, SCALE] * left, np.uint64(n) % np.uint64(WIDTH)
                 if block[size + _SEEN, place] != v:  # items with equal counts share a logarithm
                     block[size + _SEEN, place] = v
-                    block[size + _SEEN_DOUBT, place] = v * math.log(1 + horizon * v / (v + noise))
+                    block[size + _SEEN_DOUBT, place] = v * math.log(1 + returns * v / (v + noise))
                 own, residual = 1 - left, means[slot, size] - columns[ORIGIN, size]
                 block[size + _OWN, lane] += own * residual
                 for j in range(size):
@@ -133,7 +133,7 @@ def draw(
         widest = 0.0
         for a in range(len(prior)):
             widest += prior[a] * x[v, a] * x[v, a]
-        lift = convexity * (widest if widest < 4 else 2 * math.sqrt(widest))
+        lift = convexity * (widest if widest < 16 else 4 * math.sqrt(widest))
         first, key, inverse = start * (len(rows) < len(fixed)), keys[v], 1 / widest
         for i in range(np.uint64(start), np.uint64(ends[v])):
             ticket = lot(key, rows[i - np.uint64(first)])
@@ -235,4 +235,4 @@ def reasons_for(
     return tables
 
 
-# Compiled against f26d54f72ac98ab3.
+# Compiled against 1ace20e4986cc6da.

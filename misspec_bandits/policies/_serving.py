@@ -37,11 +37,12 @@ def give_trial(fit: Fit, items: Ints, values: Floats, available: Mask | None, ke
     if quota < 1 or not gauges[DISPERSION]:
         return
     tried, total = np.where(items >= 0, fit.records.table[items, TRIED : TOTAL + 1].T, 0.0)
-    served = gauges[FLOOR] + gauges[TYPICAL]
-    room = total - tried * served + 2 * np.sqrt(gauges[DISPERSION] * gauges[TYPICAL] * tried)
     offered = values if available is None else values[available]
     if len(offered) > k:
         bar = np.partition(offered, -k)[-k]
+        shown = values >= bar if available is None else (values >= bar) & available
+        served = (total[shown].sum() + gauges[FLOOR] + gauges[TYPICAL]) / (tried[shown].sum() + 1)
+        room = total - tried * served + 2 * np.sqrt(gauges[DISPERSION] * gauges[TYPICAL] * tried)
         owed = (tried + 1 <= quota) & (room >= 0) & (values < bar)
         if len(rows := np.flatnonzero(owed if available is None else owed & available)):
             rows = (

@@ -94,15 +94,18 @@ def residual_ucb_bound(
 _LATE = 4  # from this delay, in slates, the bonus is drawn at random
 
 
-def _stakes(sample: float, t: float, items: float, crowd: int) -> tuple[float, float]:
-    """The horizon h, and ν in units of the spread."""
-    return t / crowd**2, (sample / (crowd * (items or 1))) ** 2
+def _stakes(
+    sample: float, t: float, offered: int, items: float, crowd: int
+) -> tuple[float, float, float]:
+    """The horizons h and fh, and ν in units of the spread."""
+    horizon, share = t / crowd**2, offered / items if offered < items else 1.0
+    return horizon, share * horizon, (share * sample / (crowd * (items or 1))) ** 2
 
 
-def _bonus(belief: Belief, noise: float, horizon: float, novelty: float) -> Floats:
+def _bonus(belief: Belief, noise: float, horizon: float, returns: float, novelty: float) -> Floats:
     """Each item's bonus, in units of the square root of the spread."""
     q, v = belief.shared, belief.own
-    doubt = q * math.log1p(horizon) + v * np.log1p(horizon * v / (v + noise))
+    doubt = q * math.log1p(horizon) + v * np.log1p(returns * v / (v + noise))
     return np.asarray(np.sqrt(doubt + novelty * (belief.counts == 0)))
 
 
@@ -120,8 +123,8 @@ class _Indexing(Obeying):
         fit = fits[0] if len(fits) == 1 else fits[self._contest.serving(1, self.rng)[0]]
         solver, (shelf, items), rounds = fit.solver, fit.view(catalog), fit.live / self.k + 1
         known = solver.items if solver.items > (size := fit.records.size) else size
-        horizon, novelty = _stakes(self._constants.sample, rounds, known, solver.crowd)
         unit, d, m = math.sqrt(solver.spread or 1.0), len(shelf.by_feature), len(items)
+        stakes = _stakes(self._constants.sample, rounds, m, known, solver.crowd)
         index: Floats
         if d > NARROW or self.known:
             belief = solver.belief(shelf, items, keep=d > NARROW)
@@ -130,7 +133,7 @@ class _Indexing(Obeying):
                 radius = float(_radius(rounds, m, self.known.delta))
                 index = mean + radius * np.sqrt(belief.shared + belief.own)
             else:
-                index = mean + unit * _bonus(belief, solver.noise, horizon, novelty)
+                index = mean + unit * _bonus(belief, solver.noise, *stakes)
         else:  # the same, compiled
             if self._cached_room is None or len(self._cached_room[0]) != d + 2:
                 self._cached_room = np.zeros((d + 2, d + 2)), np.zeros((d + 2 + EXTRA, WIDTH))
@@ -139,7 +142,7 @@ class _Indexing(Obeying):
             indices(
                 gram, columns, solver.means, solver.tally, shelf.by_feature, items,
                 shelf.moments, solver.offset, solver.noise, fit.settings.widths[1] / solver.signal,
-                unit, horizon, novelty, factor, block, parts,
+                unit, *stakes, factor, block, parts,
             )  # fmt: skip
             mean, residual, index = parts[0], parts[1], parts[2, :m]
         self._cached_parts = fit, items, mean, residual
