@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import blas, lapack
 
 from misspec_bandits.core._checks import Floats, Ints, Mask
 from misspec_bandits.core._compile import borrowing, summing_kernel
@@ -31,6 +30,7 @@ from misspec_bandits.models._sums import (
     lower_factor,
 )
 from misspec_bandits.models._variances import LEAST, MOST
+from misspec_bandits.models._wide import Solution, from_prior, improved_in_span, solved
 from misspec_bandits.models._window import Batch, Rows
 
 __all__ = ['NARROW', 'Shelf', 'Belief', 'ExactSolver']
@@ -70,7 +70,7 @@ class Belief(NamedTuple):
     counts: Floats
 
 
-NARROW, _VOCABULARY, _PENDING = 64, 256, 512
+NARROW, _VOCABULARY = 64, 256
 _NO_GRAM = np.zeros((0, 0))
 
 
@@ -173,9 +173,15 @@ class _Fitting:
         data = Centred(
             z, sums.counts, self.tally[:size, SCALE], sums.within, pool, pool_count, sums.repeats
         )
+        few = max(size, NARROW) < len(origin) - 2 and not pooled
+        few = few and not sums.within.diagonal()[:-1].any()
         if self.items and not self.settings.known:
-            self._estimate(data, members, sums.scores, 20 if thorough else 1)
-        self.gram, self.pending = data.gram(self.offset, self.noise)[0], []
+            self._estimate(data, members, sums.scores, 20 if thorough else 1, few)
+        if few:  # G is left as its rows
+            roots = np.sqrt(data.weights(self.offset, self.noise))
+            self.gram, self.pending = np.zeros(self.gram.shape), [roots[:, None] * z]
+        else:
+            self.gram, self.pending = data.gram(self.offset, self.noise)[0], []
         self._cached, self._cached_rows = None, (rows, design)
         tried = np.flatnonzero(members > 0.5)
         self.crowd = self._crowd(tried, z[tried]) if self.spread and len(tried) else 1
@@ -194,7 +200,9 @@ class _Fitting:
         margin = self.settings.constants.close * math.sqrt(self.offset * self.spread)
         return max(int(np.count_nonzero(scores >= scores[lows.argmax()] - margin)), 1)
 
-    def _estimate(self, data: Centred, members: Floats, scores: float, steps: int) -> None:
+    def _estimate(
+        self, data: Centred, members: Floats, scores: float, steps: int, few: bool
+    ) -> None:
         variance, weights = data.within.diagonal() / scores, members**2
         variance[-1] *= 0.1  # mostly noise, but all there is to go by if the items' means agree
         pooled = np.zeros(len(variance)) if data.pool is None else data.pool.diagonal()
@@ -210,127 +218,110 @@ class _Fitting:
             )
         if spread:
             scale = np.sqrt(variance + (variance == 0))
-            both = scale * scale[:, None]
+            kept = slice(-1 if few else 0, None)
+            both, step = scale[kept] * scale[kept, None], improved_in_span if few else improved
             pool = None if data.pool is None else data.pool / both
-            standard = data._replace(z=data.z / scale, within=data.within / both, pool=pool)
+            standard = data._replace(
+                z=data.z / scale, within=data.within[kept, kept] / both, pool=pool
+            )
             for _ in range(steps):
-                values, slope = improved(standard, values, self._guesses, self.settings.widths[1])
+                values, slope = step(standard, values, self._guesses, self.settings.widths[1])
             self.columns[SLOPE] = slope * (scale[-1] / scale)
         self.columns[VARIANCE], (self.offset, self.noise, self.signal) = variance, values.tolist()
         self.alarm = max(self.alarm * min(spread / (self.spread or 1.0), 1.0), 9 * spread)
         self.spread = spread
 
 
-def _solved(lower: Floats, rows: Floats, back: bool = False) -> Floats:
-    """L⁻¹ times each row, or with `back` the inverse of L's transpose."""
-    return np.asarray(blas.dtrsm(1.0, lower, rows, side=1, lower=1, trans_a=not back))
-
-
 @dataclass(eq=False)
-class _Solution:
-    """The covariance of the fixed effects is `inverse` less the outer products of `learned`."""
+class _Kept:
+    """A solution, and what it says of one catalogue."""
 
+    solution: Solution
     shelf: Shelf
-    centred: Floats
-    theta: Floats
+    centred: Floats  # the catalogue, about the origin
     shared: Floats
-    inverse: Floats
-    learned: Floats
     news: list[tuple[Ints, Floats]]  # items, and what their scores added to G
 
 
 class _Solving(_Fitting):
+    def columns_for(self, shelf: Shelf) -> Floats:
+        """The columns; at first, as if a 0 had been seen at the catalogue's centre."""
+        if self.items or self.settings.known:
+            return self.columns
+        columns = self.columns.copy()
+        columns[ORIGIN, 1:-1] = shelf.moments[0]
+        return columns
+
     def start_at(self, shelf: Shelf) -> tuple[Floats, Floats]:
-        """G and the columns; at first, as if a 0 had been seen at the catalogue's centre."""
+        """G with that 0 in it, and the columns."""
         if self.items or self.settings.known:
             return self.gram, self.columns
-        gram, columns = self.gram.copy(), self.columns.copy()
-        gram[0, 0], columns[ORIGIN, 1:-1] = 1.0, shelf.moments[0]
-        return gram, columns
+        gram = self.gram.copy()
+        gram[0, 0] = 1.0
+        return gram, self.columns_for(shelf)
 
-    def factor(self, shelf: Shelf) -> tuple[Floats, Floats]:
-        """The Cholesky factor of the fixed effects' posterior precision, and their mean."""
-        gram, columns = self.start_at(shelf)
-        gram, prior = (
-            self.whole_gram() if self.pending else gram,
-            np.full(len(gram) - 1, 1 / self.signal),
-        )
+    def _precisions(self, shelf: Shelf, columns: Floats) -> Floats:
+        """Of each fixed effect, under the prior."""
+        prior = np.full(len(self.gram) - 1, 1 / self.signal)
         if not self.settings.known:
             (centre, variance), shown = columns[:SLOPE, 1:-1], shelf.moments
             variance = np.max([variance, shown[1], (shown[0] - centre) ** 2 / 4], axis=0)
-            prior[0] = 0.0
+            prior[0] = 0.0 if self.items else 1.0
             prior[1:] = np.where(
                 variance > TINY, self.settings.widths[1] * variance / self.signal, 1.0
             )
-        lower = lower_factor(gram[:-1, :-1], prior)
-        return lower, _solved(lower, _solved(lower, gram[-1:, :-1]), back=True)[0]
+        return prior
+
+    def factor(self, shelf: Shelf) -> tuple[Floats, Floats]:
+        """The Cholesky factor of the fixed effects' posterior precision, and their mean."""
+        gram = self.whole_gram()
+        lower = lower_factor(gram[:-1, :-1], self._precisions(shelf, self.columns_for(shelf)))
+        return lower, solved(lower, solved(lower, gram[-1:, :-1]), back=True)[0]
 
     def vectors(self, shelf: Shelf, items: Ints, rows: Any) -> Floats:
         """For these rows: (1, z), less the part that the item's own scores have answered."""
-        origin, share = self.start_at(shelf)[1][ORIGIN, :-1], self.shares(items[rows])[1]
+        origin, share = self.columns_for(shelf)[ORIGIN, :-1], self.shares(items[rows])[1]
         vectors = np.ones((len(share), len(origin)))
         vectors[:, 1:] = shelf.by_feature[:, rows].T - origin[1:]
         return np.asarray(vectors - share[:, None] * (self.means[items[rows], :-1] - origin))
 
+    def _solve(self, shelf: Shelf, items: Ints) -> _Kept:
+        columns = self.columns_for(shelf)
+        centred = shelf.by_feature - columns[ORIGIN, 1:-1, None]
+        if len(centred) > NARROW and not self.gram[0, 0]:  # all of G is pending
+            rows = np.concatenate([np.zeros((0, len(self.gram))), *self.pending])
+            solution, rest = from_prior(rows, self._precisions(shelf, columns))
+            shared = solution.variances(centred)
+            return _Kept(solution, shelf, centred, shared, [(items[items >= 0], rest)])
+        (lower, theta), shared = self.factor(shelf), np.empty(len(items))
+        for start in range(0, len(items), step := max(2**18 // len(theta), 512)):
+            some = slice(start, start + step)
+            part = solved(lower, self.vectors(shelf, items, some))
+            shared[some] = np.einsum("ij,ij->i", part, part)
+        return _Kept(Solution(theta, lower), shelf, centred, shared, [])
+
     def belief(self, shelf: Shelf, items: Ints, keep: bool = False) -> Belief:
         """What is believed of each item. With `keep`, the next call may build on this one."""
-        origin, (counts, share, own) = self.start_at(shelf)[1][ORIGIN], self.shares(items)
-        tried = np.flatnonzero(counts)
-        means, solution = self.means[items[tried]] - origin, self._cached
-
-        def along(directions: Floats) -> Floats:
-            """The product of each direction with each item's (1, z), about the origin."""
-            shift = directions[:, 0] - directions[:, 1:] @ (origin[1:-1] - shelf.moments[0])
-            return np.asarray(directions[:, 1:] @ centred + shift[:, None])
-
-        if keep and solution is not None and solution.shelf is shelf:
-            centred = solution.centred
-            if solution.news:
-                directions, stale, variances = self._advance(solution, items)
-                lost = along(directions)
-                lost[:, tried] -= share[tried] * (directions @ means[:, :-1].T)
-                solution.shared = np.maximum(solution.shared - np.sum(lost**2, axis=0), 0.0)
-                solution.shared[stale] = variances
-            theta, shared = solution.theta, solution.shared
-        else:
-            (lower, theta), centred = (
-                self.factor(shelf),
-                shelf.by_feature - shelf.moments[0][:, None],
-            )
-            shared, step = np.empty(len(items)), max(2**18 // len(origin), 512)
-            for start in range(0, len(items), step):
-                solved = _solved(
-                    lower, self.vectors(shelf, items, rows := slice(start, start + step))
-                )
-                shared[rows] = np.einsum("ij,ij->i", solved, solved)
-            if keep:
-                self._cached = _Solution(shelf, centred, theta, shared, lower, np.zeros((0, 0)), [])
-        residual = np.zeros(len(items))
-        residual[tried] = share[tried] * (means[:, -1] - means[:, :-1] @ theta)
-        return Belief(origin[-1] + along(theta[None])[0], residual, shared, own, counts)
-
-    def _advance(self, solution: _Solution, items: Ints) -> tuple[Floats, Ints, Floats]:
-        """Take in the news. Returns the directions learned, and new variances for scored rows."""
-        if not solution.learned.shape[1]:  # so far it holds the Cholesky factor
-            half = np.tril(lapack.dpotri(solution.inverse, lower=1)[0])
-            solution.inverse, solution.learned = (
-                half + np.tril(half, -1).T,
-                np.zeros((0, len(half))),
-            )
-        if len(solution.learned) > _PENDING // 2:
-            solution.inverse -= solution.learned.T @ solution.learned
-            solution.learned = solution.learned[:0]
-        scored, added = (np.concatenate(part) for part in zip(*solution.news, strict=True))
-        stale, n = np.flatnonzero(np.isin(items, scored)), len(added)
-        rows = np.vstack([added[:, :-1], self.vectors(solution.shelf, items, stale)])
-        gains = rows @ solution.inverse - (rows @ solution.learned.T) @ solution.learned
-        inner = lower_factor(gains[:n] @ rows[:n].T, np.ones(n))
-        directions = _solved(inner, gains[:n].T).T
-        errors = _solved(inner, (added[:, -1] - rows[:n] @ solution.theta)[None])[0]
-        solution.theta, solution.news = solution.theta + errors @ directions, []
-        solution.learned = np.vstack([solution.learned, directions])
-        left = np.sum(gains[n:] * rows[n:], axis=1) - np.sum((rows[n:] @ directions.T) ** 2, axis=1)
-        return directions, stale, np.maximum(left, 0.0)
+        origin, (counts, share, own) = self.columns_for(shelf)[ORIGIN], self.shares(items)
+        tried, kept = np.flatnonzero(counts), self._cached
+        if not keep or kept is None or kept.shelf is not shelf:
+            kept = self._solve(shelf, items)
+        self._cached = kept if keep else self._cached
+        directions, stale, variances = np.zeros((0, len(origin) - 1)), tried[:0], own[:0]
+        if kept.news:
+            scored, added = (np.concatenate(part) for part in zip(*kept.news, strict=True))
+            stale, kept.news = np.flatnonzero(np.isin(items, scored)), []
+            directions, variances = kept.solution.learn(added, self.vectors(shelf, items, stale))
+        directions = np.vstack([kept.solution.theta, directions])
+        along = directions[:, 1:] @ kept.centred + directions[:, :1]
+        means = self.means[items[tried]]
+        means -= origin
+        at_means = directions @ means[:, :-1].T
+        along[1:, tried] -= share[tried] * at_means[1:]
+        kept.shared = np.maximum(kept.shared - np.einsum("ij,ij->j", along[1:], along[1:]), 0.0)
+        kept.shared[stale], residual = variances, np.zeros(len(items))
+        residual[tried] = share[tried] * (means[:, -1] - at_means[0])
+        return Belief(origin[-1] + along[0], residual, kept.shared, own, counts)
 
 
 @saved(
@@ -383,7 +374,7 @@ class ExactSolver(_Solving):
             self._cached = self._cached if wide and len(self._cached.news) <= NARROW else None
         if wide:
             self.pending = [*self.pending, added]
-            if sum(map(len, self.pending)) > _PENDING:
+            if sum(map(len, self.pending)) > max(width, 512):
                 self.gram, self.pending = self.whole_gram(), []
         if farthest > self.alarm and not self.settings.known:
             self.alarm = 2 * farthest if self.spread and farthest < math.inf else self.alarm
@@ -446,4 +437,4 @@ class ExactSolver(_Solving):
         return {name: value for name, value in vars(self).items() if not name.startswith("_cached")}
 
 
-# Compiled against 575c6985a518e792.
+# Compiled against a461712c4e6c9294.

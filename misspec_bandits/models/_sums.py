@@ -184,9 +184,13 @@ class Centred(NamedTuple):
     pool_count: float
     repeats: float
 
+    def weights(self, offset: float, noise: float) -> Floats:
+        """Of the items, in G."""
+        return self.counts / (self.counts * (offset * self.scales) + noise)
+
     def gram(self, offset: float, noise: float) -> tuple[Floats, Floats]:
         """G, and the items' weights in it."""
-        weights = self.counts / (self.counts * (offset * self.scales) + noise)
+        weights = self.weights(offset, noise)
         gram = (self.z.T * weights) @ self.z + self.within / noise
         if self.pool is not None:
             gram += self.pool_count / (self.pool_count * offset + noise) * self.pool

@@ -235,4 +235,4 @@ def reasons_for(
     return tables
 
 
-# Compiled against 1ace20e4986cc6da.
+# Compiled against fa6c1b26a375187a.
