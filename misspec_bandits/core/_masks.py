@@ -95,7 +95,7 @@ def _mask_or_rows(available: Any, catalog: Catalog) -> Any:
         mask = np.asarray(mask, np.bool_) if len(mask) else np.zeros(len(catalog), np.bool_)
     if mask.shape != (len(catalog),):
         raise ValueError(f"available must have shape ({len(catalog)},), not {mask.shape}")
-    if not mask.any():
+    if not np.count_nonzero(mask):
         raise ValueError("available has no True entry, so there is nothing to select")
     return np.ascontiguousarray(mask)
 
@@ -140,6 +140,9 @@ def read_masks(available: Any, catalog: Catalog, count: int) -> list[Mask | None
 
 def read_available(available: Any, catalog: Catalog, count: int) -> Mask | Offers | None:
     """One mask for all of `count` visitors, or each one's own rows. None allows every item."""
+    table = type(available) is np.ndarray and available.dtype == np.bool_ and count > 1
+    if table and available.shape == (count, len(catalog)) and (sizes := available.sum(1)).all():
+        return Offers(catalog, np.flatnonzero(available) % len(catalog), sizes.cumsum())
     if len(each := _each(available, catalog, count)) < 2:
         return _as_mask(each[0], catalog) if each else None
     rows = [np.arange(len(catalog)) if x is None else x for x in each]

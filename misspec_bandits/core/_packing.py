@@ -119,12 +119,12 @@ def _read(
     return np.array([*map(as_number, values)])[picks], "numbers", nan
 
 
-def _columns(table: Any) -> list[Any]:
+def _columns(table: Any, dtypes: list[Any]) -> list[Any]:
     """Each column as a Series or, where that is faster and means the same, as a list."""
     if not isinstance(table, pd.DataFrame) or not 0 < len(table) <= _FEW_ROWS:
         return [column for _, column in table.items()]
     columns = table.to_numpy(dtype=object).T.tolist()
-    for j, dtype in enumerate(table.dtypes.tolist()):
+    for j, dtype in enumerate(dtypes):
         numbers = isinstance(dtype, np.dtype) and dtype.kind in "biuf"
         text = isinstance(dtype, pd.StringDtype) and {*map(type, columns[j])} == {str}
         if not (text or (numbers and {*map(type, columns[j])} <= {bool, int, float})):
@@ -136,14 +136,15 @@ def pack(name: str, table: Any, items: bool = False) -> Packed:
     """A DataFrame, or a dict of lists, of `items` or of visitors. Numbers are not yet checked."""
     framed = isinstance(table, pd.DataFrame)
     names = labels(f"the columns of {name}", table.keys(), len(table.keys()))
-    if framed and all(isinstance(x, np.dtype) and x.kind in "biuf" for x in table.dtypes):
+    dtypes = table.dtypes.tolist() if framed else []
+    if framed and all(isinstance(x, np.dtype) and x.kind in "biuf" for x in dtypes):
         cells = table.to_numpy(dtype=np.float64)
         if not cells.size or (cells.min() > -EXACT and cells.max() < EXACT):
             return cells, Heading(names or None)
     rows = len(table) if framed else len(next(iter(table.values())))
     cells, known = np.empty((rows, len(names)), order="F"), Labels()
     kinds, gaps, nan = list[str](), list[int](), dict[int, int]()
-    for j, (label, column) in enumerate(zip(names, _columns(table), strict=True)):
+    for j, (label, column) in enumerate(zip(names, _columns(table, dtypes), strict=True)):
         cells[:, j], kind, lost = _read(f"column {label!r} of {name}", label, column, items, known)
         kinds.append(kind)
         if kind == "exact" or (kind == "numbers" and np.isnan(cells[:, j]).any()):

@@ -532,7 +532,7 @@ class NewtonSolver(_Posing):
     @property
     def growth(self) -> float:
         """By what share the scores may grow between reviews."""
-        return 0.1 if self.visitors.size <= SMALL else 0.3
+        return 0.2 if self.visitors.size <= SMALL else 0.3
 
     @property
     def effort(self) -> float:
@@ -559,11 +559,10 @@ class NewtonSolver(_Posing):
         )
         self._lift_ceiling(rows)
         least = 4 if thorough and growth > 2 else 1 + (growth > 1.3 + self.growth)
+        variance = None if fresh else self._variance(data)
         for done in range(1, least + (10 if thorough or growth > 2 else 2)):
-            if (
-                self._pass(rows, data, near, places, records, fresh and done == 1, least > 2)
-                and done >= least
-            ):
+            steady, variance = self._pass(rows, data, near, places, records, variance, least > 2)
+            if steady and done >= least:
                 break
         self.fits, self._cached_draws = self.fits + 1, None
 
@@ -578,11 +577,14 @@ class NewtonSolver(_Posing):
         near: Data,
         places: Any,
         records: Floats,
-        fresh: bool,
+        before: Floats | None,
         patient: bool,
-    ) -> bool:
-        """One pass. Returns whether the estimate moved so little that its covariances hold."""
-        others = own_priors(self.effects)
+    ) -> tuple[bool, Floats]:
+        """One pass, given each row's variance `before`, or None if the coordinates are new.
+
+        Returns whether the estimate moved so little that its covariances hold, and the variances.
+        """
+        others, fresh = own_priors(self.effects), before is None
         system, table, size = (
             self._equations(rows, near, places, records, others),
             self.effects.table,
@@ -594,7 +596,7 @@ class NewtonSolver(_Posing):
         if not self.fits and fresh:
             vector = system.centre.copy()
         values, covariances = near.values(*system.split(vector)), self.covariances[:size]
-        variance = np.zeros(len(values)) if fresh else self._variance(data)
+        variance = np.zeros(len(values)) if before is None else before
         for _ in range(1 + fresh):
             found = self._sites(rows, values, variance)
             information = rows.weights * found[INFORMATION]
@@ -646,5 +648,6 @@ class NewtonSolver(_Posing):
         ceiling = self.slots.max()
         self._learn_slots(rows, found, variance, determined)
         if self.kind == CLICKS and patient and abs(math.log(self.slots.max() / ceiling)) > 0.02:
-            return False
-        return linear or bool(np.sum((values - start) ** 2 / (1 + variance)) <= 0.25 * len(values))
+            return False, variance
+        moved = (values - start) ** 2 / (1 + variance)
+        return linear or bool(moved.sum() <= 0.25 * len(values)), variance

@@ -157,12 +157,12 @@ class _Sides:
 _NO_CODES, _NO_TAGS = np.zeros((1, 0), np.int64), np.zeros(0, np.int64)
 
 
-def some(side: Side, rows: Any) -> Side:
+def some(side: Side, rows: Ints) -> Side:
     """These rows of a side."""
-    values = side.values[rows]
+    values = side.values.take(rows, 0)
     return Side(
         values,
-        side.codes[rows],
+        side.codes.take(rows, 0),
         values if side.brief is side.values else side.brief[rows],
         side.tags,
     )
@@ -227,7 +227,13 @@ class _Believing(_Sides):
         )
         if pairs is not None:
             rows = items[pairs[1]] % (self.size + 1)
-            found = paired(x, residuals, pairs[0], rows), quadratic(x, covariances, pairs[0], rows)
+            if len(rows) > len(x) * max(
+                self.size / 4, 8
+            ):  # most pairs are wanted, and all are quicker
+                own = squared(x).dot(covariances.T)[pairs[0], rows]
+            else:
+                own = quadratic(x, covariances, pairs[0], rows)
+            found = paired(x, residuals, pairs[0], rows), own
         elif self.size > 2 * len(items):
             found = x.dot(residuals[items].T), squared(x).dot(covariances[items].T)
         else:
@@ -270,15 +276,16 @@ class _Believing(_Sides):
             others += product(who.brief**2, variance, pairs)
         return Terms(fixed, residual, own, others)
 
-    def errors(self) -> Floats:
-        """Some draws of the error in W, for choosing. They are made once for each fit."""
+    def for_draws(self) -> tuple[Floats, float]:
+        """Some draws of the error in W, and the share of a residual that is alike for all."""
         if self._cached_draws is None:
             normals = np.random.default_rng(self.fits).standard_normal(
                 (_DRAWS // 2, len(self.root))
             )
             draws = (normals @ self.root.T).reshape(-1, *self.weights.shape)
-            self._cached_draws = np.concatenate([draws, -draws])
-        return np.asarray(self._cached_draws)
+            alike = float(self.prior[0] / (self.prior @ self.visitors.blocks.squares))
+            self._cached_draws = np.concatenate([draws, -draws]), alike
+        return self._cached_draws  # type: ignore[no-any-return]
 
 
 class Posterior(_Believing):
@@ -296,20 +303,23 @@ class Posterior(_Believing):
     ) -> tuple[Floats, bool]:  # fmt: skip
         """Learn the rows from `first` on. Returns what was expected, and whether to review soon."""
         self.reserve(size)
-        items, slots = links[ITEM : SLOT + 1, first : first + len(batch.scores)]
+        stop = first + len(batch.scores)
+        items, slots = links[ITEM, first:stop], links[SLOT, first:stop]
         who, what, design = self.who(contexts), self.what(features), (_NO_CODES, _NO_VALUES)
         if self.kind != CLICKS or any(self.settings.categories):
             design = self.effects.design(
                 who, what, batch.visits, batch.which, records[items, NAME], slots, self.settings
             )
-        scores = (prepared[0] - self.origin) / self.unit
+        scores, weights, plain = prepared[0], prepared[1], self.kind == CLICKS and self.unit == 1
+        if not plain:
+            scores, weights = (scores - self.origin) / self.unit, self.strength * weights
         fixed = paired(who.values.dot(self.weights), what.values, batch.visits, batch.which)
         expected = _filter(
             self.kind, who.values, fixed, batch.visits, items, scores, self.slots[slots],
-            self.strength * prepared[1], self.residuals, self.covariances, *design,
+            weights, self.residuals, self.covariances, *design,
             self.effects.table,
         )[EXPECTED]  # fmt: skip
-        if self.kind == CLICKS and self.unit == 1:
+        if plain:
             return expected, False
         outgrown = batch.scores.max() > self.unit if self.kind == CLICKS else abs(scores).max() > 30
         return self.origin + self.unit * expected, bool(outgrown)

@@ -131,6 +131,9 @@ def _dense_weights(fit: Fit, features: Columns, contexts: Columns) -> list[_Row]
 def _category_weights(fit: Fit, labels: Labels) -> list[_Row]:
     effects, rows = fit.solver.effects, []
     families, keys = effects.families(), effects.keys[: effects.size]
+    basis, first = fit.solver.visitors.basis, fit.solver.visitors.linear.size
+    common = [] if basis is None else basis.common[:, 1].tolist()
+    indicators = {code: row for row, code in enumerate(common, first)}  # part of a value's effect
     places = np.flatnonzero(
         np.isin(families, [WHO, WHAT, WHO_WHAT]) & np.isin(keys[:, 0], [*labels])
     )
@@ -138,6 +141,9 @@ def _category_weights(fit: Fit, labels: Labels) -> list[_Row]:
         first, second = (_category(labels, float(key)) for key in keys[place])
         name = {WHO: f"visitor {first}", WHAT: f"{first}", WHO_WHAT: f"{second} × visitor {first}"}
         mean, variance = effects.table[place, : VARIANCE + 1]
+        if families[place] == WHO and (row := indicators.get(float(keys[place, 0]))):
+            mean += 2 * fit.solver.weights[row, 0]
+            variance += 4 * np.sum(fit.solver.root[row * fit.solver.form.size] ** 2)
         rows.append(
             (name[families[place]], _unit(fit) * mean, _unit(fit) * math.sqrt(variance), 0.5)
         )

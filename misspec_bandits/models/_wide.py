@@ -35,7 +35,7 @@ class Solution:
             half = lapack.dpotri(self.first, lower=1)[0]
             self.first = np.where(np.tri(len(half), dtype=np.bool_), half, half.T)
             self.factored = False
-        return np.asarray(rows @ self.first)
+        return np.asarray(self.first @ rows.T).T
 
     def variances(self, by_feature: Floats) -> Floats:
         """Of each item's prediction, under a first covariance that is diagonal."""

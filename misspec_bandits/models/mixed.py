@@ -12,6 +12,7 @@ import pandas as pd
 
 from misspec_bandits.core._categories import Packed, category_code
 from misspec_bandits.core._checks import Floats, Ints, number, whole
+from misspec_bandits.core._compile import borrowing, kernel
 from misspec_bandits.core._contexts import one_visitor
 from misspec_bandits.core._feedback import Report
 from misspec_bandits.core._kinds import saved
@@ -182,10 +183,19 @@ _LABELS = 5000  # how many categories' names are kept, for the tables
 _PATIENCE = 200
 
 
+@borrowing
+@kernel
+def _are_clicks(scores: Floats) -> bool:
+    wrong = 0
+    for score in scores:
+        wrong += not 0 <= score <= 1
+    return wrong == 0
+
+
 class _Fitting(_Columned):
     def check_scores(self, scores: Floats) -> None:
         """Refuse clicks outside [0, 1]."""
-        if self.feedback == "clicks" and not 0 <= scores.min() <= scores.max() <= 1:
+        if self.feedback == "clicks" and not _are_clicks(scores.ravel()):
             worst = scores[np.abs(scores - 0.5).argmax()]
             raise ValueError(
                 f"scores must be clicks, from 0 to 1, but one is {worst:g}; "
@@ -233,7 +243,7 @@ class _Fitting(_Columned):
 
     def learn_many(self, reports: list[Report]) -> None:
         """Take in the scores of some slates."""
-        if type(self).learn.__module__.startswith("misspec_bandits."):
+        if type(self).learn is _Fitting.learn:
             size = max(self._contest.leader.capacity // (2 * max(len(x.items) for x in reports)), 1)
             for start in range(0, len(reports), size):
                 self._absorb(reports[start : start + size])
@@ -485,3 +495,6 @@ class MixedModel(_Predicting):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(k={self.k})"
+
+
+# Compiled against 6a768718fb1f8a8c.

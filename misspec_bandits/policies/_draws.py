@@ -60,8 +60,8 @@ def drawn(
     fixed, residuals, own, others = solver.terms(who, what, items, fit.records.table, pairs, True)
     means, residuals, own = fixed.ravel(), residuals.ravel(), own.ravel()
     variances = own if others is None else own + others.ravel()
-    draws = product(tilted(who.values, solver.errors(), keys), what.values, pairs).ravel()
-    alike = solver.prior[0] / (solver.prior @ solver.visitors.blocks.squares)
+    errors, alike = solver.for_draws()
+    draws = product(tilted(who.values, errors, keys), what.values, pairs).ravel()
     alike *= 0.1 if fit.settings.baseline is not None or fit.settings.categories[0] else 1.0
     waiting = alike * max(solver.delay + 1, len(contexts))
     random = waiting / (waiting + c.patience)

@@ -12,7 +12,7 @@ from misspec_bandits.core._kinds import saved
 from misspec_bandits.core._offers import Offers, stretches
 from misspec_bandits.core._rulebook import Rulebook
 from misspec_bandits.core.catalog import Catalog
-from misspec_bandits.core.slate import _REASONS, Slate, _slates
+from misspec_bandits.core.slate import Slate, _slates
 from misspec_bandits.models._levels import FLOOR
 from misspec_bandits.models._likelihoods import PREFERENCES, TOTAL
 from misspec_bandits.policies._choosing import EXPECTED, EXPLORED, best_of, reasons_for
@@ -106,17 +106,15 @@ class Sampling(_Drawing):
         best = self._choose(
             catalog, None if available is None else available.nonzero()[0], None, contexts
         )
-        return best if best.min() >= 0 else [rows[rows >= 0] for rows in best]
+        whole = (self._top_k and self.rules is None) or best.min() >= 0
+        return best if whole else [rows[rows >= 0] for rows in best]
 
     def _choose(
         self, catalog: Catalog, rows: Ints | None, ends: Ints | None, contexts: Floats
     ) -> Ints:
         """The rows to show each visitor by slot, ending in -1 if there are too few."""
         size = min(self.k, len(catalog if rows is None else rows))
-        chosen, reasons = (
-            np.empty((len(contexts), size), np.int64),
-            np.empty((len(contexts), size, _REASONS)),
-        )
+        parts = list[tuple[Ints, Ints, Floats]]()
         book = None if self.rules is None else self._rulebook(catalog)
         for found in self._draws(catalog, rows, ends, contexts):
             solver, levels = found.fit.solver, found.fit.levels
@@ -139,19 +137,24 @@ class Sampling(_Drawing):
                     tables[:, :, EXPECTED].sum(axis=1) / np.sum(best >= 0, axis=1)
                 )[:, None]
             if rows is not None:
-                first = 0 if ends is None else np.append(0, found.ends[:-1])[:, None]
-                best = np.where(best < 0, -1, found.rows[best + first])
-            chosen[found.visitors], reasons[found.visitors] = best, tables
-        self._cached_reasons = reasons
+                cells = best if ends is None else best + np.append(0, found.ends[:-1])[:, None]
+                whole = ends is None and book is None and self._top_k
+                best = found.rows[cells] if whole else np.where(best < 0, -1, found.rows[cells])
+            parts.append((found.visitors, best, tables))
+        _, chosen, self._cached_reasons = parts[0]
+        if len(parts) > 1:
+            visitors, chosen, reasons = map(np.concatenate, zip(*parts, strict=True))
+            order = np.argsort(visitors)
+            chosen, self._cached_reasons = chosen[order], reasons[order]
         return chosen
 
     def _best(self, found: Drawn, catalog: Catalog, size: int) -> Ints:
         """Each visitor's choice among its own cells."""
         plain, solver = self._top_k, found.fit.solver
         values = found.draws if plain and self.value is None else self._worth(found, catalog)
-        times = self._clock + found.visitors
-        if len(times) > 1 or times[0] % TRIAL_EVERY == TRIAL_EVERY - 1:
-            for visitor in np.flatnonzero(times % TRIAL_EVERY == TRIAL_EVERY - 1).tolist():
+        count, turn = len(found.keys), (TRIAL_EVERY - 1 - self._clock) % TRIAL_EVERY
+        if found.visitors is not _FIRST or not turn:
+            for visitor in np.flatnonzero(found.visitors % TRIAL_EVERY == turn).tolist():
                 cells, own = found.span(visitor)
                 give_trial(
                     found.fit,
@@ -172,8 +175,8 @@ class Sampling(_Drawing):
                     best, np.argsort(self.rng.random(best.shape) + (best < 0)), 1
                 )
             return best
-        best = np.full((len(times), size), -1)
-        for visitor in range(len(times)):
+        best = np.full((count, size), -1)
+        for visitor in range(count):
             (cells, own), every, offered = (
                 found.span(visitor),
                 np.zeros(len(catalog)),
