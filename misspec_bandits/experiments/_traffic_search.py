@@ -19,10 +19,10 @@ __all__ = ['START', 'with_constants', 'search', 'found']
 
 
 START = {
-    "width": 0.28, "optimism": 0.48, "shared_width": 0.73, "convexity": 0.17, "growth": 0.22,
-    "patience": 3.7, "alone": 1.3, "signal": 0.26, "interaction": 0.55, "residual": 1.1,
-    "personal": 0.66, "curve": 0.1, "few": 130.0, "bare": 3.0, "ranked": 0.28, "trust": 0.47,
-    "scale_weight": 1.6, "total_weight": 6.0, "factor_weight": 3.4,
+    "width": 0.31, "optimism": 0.46, "shared_width": 0.47, "convexity": 0.24, "growth": 0.25,
+    "patience": 3.5, "alone": 1.1, "signal": 0.32, "interaction": 0.47, "residual": 0.99,
+    "personal": 0.66, "curve": 0.096, "few": 110.0, "bare": 2.5, "ranked": 0.29,
+    "trust": 0.46, "scale_weight": 1.6, "total_weight": 5.4, "factor_weight": 3.3,
 }  # fmt: skip
 _ROUNDS, _PAIRS, _NUDGE, _RATE = 6, 8, 0.4, 3.0
 
@@ -54,7 +54,7 @@ def search(
     """The constants at the start, and after each round. A short run makes a single round."""
     path, problems = [np.log([*START.values()])], [*PROBLEMS] * (seeds or _PAIRS)
     for done in range(1 if seeds or horizon else _ROUNDS):
-        runs = enumerate(problems, 200_000 + done * len(problems))
+        runs = enumerate(problems, 300_000 + done * len(problems))
         slopes = Parallel(n_jobs)(delayed(_slope)(each, path[-1], seed) for seed, each in runs)
         path.append(path[-1] - _RATE * np.mean(slopes, axis=0))
     return pd.DataFrame(np.exp(path), columns=[*START])

@@ -570,6 +570,16 @@ class NewtonSolver(_Posing):
         """What it expects of the rows that it was last fitted to."""
         return np.asarray(self.origin + self.unit * self._cached_fitted)
 
+    def _drifting(self, ceiling: float) -> bool:
+        """Whether this pass has moved the ceiling, or the variance of a block of the residuals."""
+        x, own = (
+            self.visitors.blocks,
+            self.variances.priors(self.visitors.blocks, self.form.blocks)[1],
+        )
+        was, now = (np.bincount(x.of, each * x.squares) + 1e-9 for each in (self.prior, own))
+        lifted = self.kind == CLICKS and abs(math.log(self.slots.max() / ceiling)) > 0.02
+        return lifted or bool(np.abs(np.log(now / was)).max() > 0.2)
+
     def _pass(
         self,
         rows: Rows,
@@ -647,7 +657,7 @@ class NewtonSolver(_Posing):
         determined = self._learn_variances(system, vector, others, unknown)
         ceiling = self.slots.max()
         self._learn_slots(rows, found, variance, determined)
-        if self.kind == CLICKS and patient and abs(math.log(self.slots.max() / ceiling)) > 0.02:
+        if patient and self._drifting(ceiling):
             return False, variance
         moved = (values - start) ** 2 / (1 + variance)
         return linear or bool(moved.sum() <= 0.25 * len(values)), variance

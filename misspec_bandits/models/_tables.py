@@ -11,10 +11,11 @@ import pandas as pd
 from misspec_bandits.core._checks import Floats
 from misspec_bandits.core._ids import printable
 from misspec_bandits.core._matching import Columns
-from misspec_bandits.models._effects import MEAN, VARIANCE, WHAT, WHO, WHO_WHAT, tags
+from misspec_bandits.models._effects import MEAN, VARIANCE, WHAT, WHO, WHO_ITEM, WHO_WHAT, tags
 from misspec_bandits.models._exact import Shelf
 from misspec_bandits.models._fit import Fit
 from misspec_bandits.models._likelihoods import CLICKS, PREFERENCES
+from misspec_bandits.models._packed import unpacking
 from misspec_bandits.models._records import NAME, NOISE, PRIOR
 from misspec_bandits.models._sums import ORIGIN
 from misspec_bandits.models._variances import LINEAR, ONE, RANKER, SMOOTH
@@ -78,9 +79,10 @@ def _exact_weights(fit: Fit, features: Columns, labels: Labels) -> list[_Row]:
 
 
 def _averaged(fit: Fit) -> Floats:
-    """W, with the mean of the slopes that the categories have of their own added."""
+    """W, with the mean of the slopes that items and categories have of their own added."""
     solver, effects, (c, d) = fit.solver, fit.solver.effects, fit.settings.widths
     weights, families = solver.weights.copy(), effects.families()
+    weights[1:, 0] += solver.residuals[: solver.size, 1:].sum(axis=0) / max(solver.size, 1)
     who, what = solver.who(np.ones((1, c))), solver.what(np.ones((1, d)))
     for family, other, coordinates, slopes in (
         (WHO, what, solver.form, weights[0]),
@@ -120,6 +122,11 @@ def _dense_weights(fit: Fit, features: Columns, contexts: Columns) -> list[_Row]
     a, b = np.divmod(kept, d + 1)
     maps = (left.T[a, :, None] * right.T[b, None]).reshape(len(kept), len(solver.root))
     errors = _unit(fit) * np.linalg.norm(maps @ solver.root, axis=1)
+    # A slope for the average item is no surer than a mean of that many items' slopes.
+    size, diagonal = max(solver.size, 1), unpacking(len(left)).diagonal()
+    spread = (solver.residuals[:size] @ left).var(axis=0)
+    spread += solver.covariances[:size, diagonal].mean(axis=0) @ left**2
+    errors = np.maximum(errors, _unit(fit) * np.sqrt(spread[a] / size) * (b == 0))
     who = ["", *(f"visitor {name}" for name in _column_names(contexts, "column"))]
     what = ["", *_column_names(features, "feature")]
     names = [
@@ -128,22 +135,32 @@ def _dense_weights(fit: Fit, features: Columns, contexts: Columns) -> list[_Row]
     return list(zip(names, weights[a, b], errors, x_sd[a] * z_sd[b], strict=True))
 
 
+def _for_the_average_item(fit: Fit) -> Floats:
+    """Each effect's mean and variance. A visitor's category gets all that it adds on average."""
+    solver, effects, size = fit.solver, fit.solver.effects, max(fit.solver.size, 1)
+    families, table = effects.families(), effects.table[: effects.size, : VARIANCE + 1]
+    codes, owners = np.unique(effects.keys[: effects.size, 0], return_inverse=True)
+    parts = (table * (families == WHO_ITEM)[:, None] / [size, size**2]).T
+    added, basis = np.array([np.bincount(owners, each) for each in parts]), solver.visitors.basis
+    slopes, common = _averaged(fit)[:, 0], [] if basis is None else basis.common.tolist()
+    for row, (column, code, _) in enumerate(common, solver.visitors.linear.size):
+        if column in fit.settings.categories[0]:
+            place = unpacking(len(slopes))[row, row]
+            variance = solver.covariances[:size, place].mean() / size
+            added[:, codes == code] += [[2 * slopes[row]], [4 * variance]]
+    return np.asarray(table + added.T[owners] * (families == WHO)[:, None])
+
+
 def _category_weights(fit: Fit, labels: Labels) -> list[_Row]:
-    effects, rows = fit.solver.effects, []
+    effects, rows, table = fit.solver.effects, [], _for_the_average_item(fit)
     families, keys = effects.families(), effects.keys[: effects.size]
-    basis, first = fit.solver.visitors.basis, fit.solver.visitors.linear.size
-    common = [] if basis is None else basis.common[:, 1].tolist()
-    indicators = {code: row for row, code in enumerate(common, first)}  # part of a value's effect
     places = np.flatnonzero(
         np.isin(families, [WHO, WHAT, WHO_WHAT]) & np.isin(keys[:, 0], [*labels])
     )
-    for place in places[np.argsort(-np.abs(effects.table[places, MEAN]))[:_PRODUCTS]]:
+    for place in places[np.argsort(-np.abs(table[places, MEAN]))[:_PRODUCTS]]:
         first, second = (_category(labels, float(key)) for key in keys[place])
         name = {WHO: f"visitor {first}", WHAT: f"{first}", WHO_WHAT: f"{second} × visitor {first}"}
-        mean, variance = effects.table[place, : VARIANCE + 1]
-        if families[place] == WHO and (row := indicators.get(float(keys[place, 0]))):
-            mean += 2 * fit.solver.weights[row, 0]
-            variance += 4 * np.sum(fit.solver.root[row * fit.solver.form.size] ** 2)
+        mean, variance = table[place]
         rows.append(
             (name[families[place]], _unit(fit) * mean, _unit(fit) * math.sqrt(variance), 0.5)
         )

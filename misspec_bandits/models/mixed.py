@@ -364,7 +364,10 @@ class _Predicting(_Fitting):
             )
 
     def fixed_effects(self) -> pd.DataFrame:
-        """Each column's `weight`, its standard `error`, and its `effect` per standard deviation."""
+        """Each column's `weight`, its standard `error`, and its `effect` per standard deviation.
+
+        A column of the context has its weight for the average item.
+        """
         with self._lock:
             return fixed_effects(
                 self._fitted(), self._item_columns, self._context_columns, self._labels

@@ -396,13 +396,43 @@ def test_bad_known_variances_are_named():
         ResidualUCB(1, known=mb.KnownVariances(1, 1), half_life=9)
 
 
-def test_many_features_are_updated_as_if_solved_afresh():
-    features, means, _ = items(m=90, d=70)
-    policy, catalog = ResidualUCB(3, seed=0), mb.Catalog(features, range(90))
-    for seed in range(30):
-        run(policy, catalog, means, 2, seed=seed)
-        fresh = copy.deepcopy(policy).scores(mb.Catalog(features, range(90)))
-        np.testing.assert_allclose(policy.scores(catalog), fresh, rtol=1e-8, atol=1e-10)
+@pytest.mark.parametrize("m", [30, 69, 70, 200])  # fewer items than features, and more
+@pytest.mark.parametrize("options", [{}, {"known": mb.KnownVariances(0.1, 0.2)}])
+def test_many_features_are_updated_as_if_solved_afresh(m, options):
+    features, means, _ = items(m=m, d=70)
+    policy, catalog = ResidualUCB(3, seed=0, **options), mb.Catalog(features, range(m))
+    for seed in range(40):
+        run(policy, catalog, means, 1 + seed % 20, seed=seed)
+        fit = policy._contest.leader
+        kept = fit.solver.belief(*fit.view(catalog), keep=True)
+        mean, sd = policy.predict(catalog)  # whose variances come from a Cholesky factor
+        np.testing.assert_allclose(fit.solver.spread * (kept.shared + kept.own), sd**2, rtol=1e-6)
+        np.testing.assert_allclose(kept.fixed + kept.residual, mean, atol=1e-8)
+        weights = fit.solver.factor(fit.view(catalog)[0])[1][1:]
+        np.testing.assert_allclose(np.diff(kept.fixed), np.diff(features @ weights), atol=1e-8)
+
+
+def test_one_lucky_score_does_not_hide_that_many_items_tie():
+    rng, policy = np.random.default_rng(0), ResidualUCB(1, restarts=False)
+    catalog, shown = mb.Catalog(np.zeros((21, 1)), range(21)), np.arange(20).repeat(50)
+    scores = (shown < 5) + np.tile([-0.5, 0.5], 500)
+    log = pd.DataFrame({"item": [*shown, 20], "score": [*scores, 1.4]})
+    policy.warm_start(log.iloc[rng.permutation(len(log))], catalog)
+    assert policy._contest.leader.solver.crowd == 6
+
+
+def test_a_residual_is_worth_less_if_its_item_is_seldom_on_offer():
+    features, means, _ = items(m=200)
+    log = pd.DataFrame({"item": range(200), "score": means})
+    policy = ResidualUCB(3, seed=0).warm_start(log, mb.Catalog(features, range(200)))
+    run(policy, mb.Catalog(features, range(200)), means, 100)
+
+    def bonus(size):
+        offer = mb.Catalog(np.resize(features, (size, features.shape[1])), range(size))
+        return (policy.scores(offer) - policy.predict(offer)[0])[:20].mean()
+
+    assert bonus(20) < 0.9 * bonus(200)
+    assert bonus(400) == pytest.approx(bonus(200), rel=1e-3)
 
 
 @pytest.mark.parametrize("ids", [None, range(40)])
