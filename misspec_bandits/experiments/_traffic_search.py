@@ -24,7 +24,7 @@ START = {
     "personal": 0.66, "curve": 0.096, "few": 110.0, "bare": 2.5, "ranked": 0.29,
     "trust": 0.46, "scale_weight": 1.6, "total_weight": 5.4, "factor_weight": 3.3,
 }  # fmt: skip
-_ROUNDS, _PAIRS, _NUDGE, _RATE = 6, 8, 0.4, 3.0
+_ROUNDS, _PAIRS, _NUDGE, _RATE = 6, 12, 0.4, 3.0
 
 
 def with_constants(k: int, constants: Constants, **options: Any) -> ResidualTS:

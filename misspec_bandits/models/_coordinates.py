@@ -104,7 +104,7 @@ def standardising(sample: Floats, exempt: Ints, rank: int, old: Linear) -> Linea
 
 
 _CENTRES, _RATE, _RIDGE = 192, 0.6, 3.0
-_RARE, _FILLING = 0.005, 0.4  # the least shares at which a category and a number are common
+_RARE, _FILLING = 0.05, 0.4  # the least shares for a category, if it has one column, and a number
 
 
 @summing_kernel
@@ -156,12 +156,12 @@ class Basis(NamedTuple):
 def _common(sample: Floats, numeric: Ints, coded: Ints, most: int) -> Floats:
     """The indicators for visitors like these, those that split them most evenly first."""
     found, ordered = [np.zeros((0, 3))], np.sort(sample.T)
-    for j in [*numeric, *coded] if len(coded) > 1 else numeric:
+    for j in [*numeric, *coded]:
         starts = np.flatnonzero(np.append(True, ordered[j, 1:] != ordered[j, :-1]))
         if j in coded or 2 < len(starts) < (1 - _FILLING) * len(sample) + 1:
             shares = np.diff(starts, append=len(sample)) / len(sample)
             top = np.arange(len(starts)) == shares.argmax()
-            kept = ~top & (shares > _RARE) if j in coded else top & (shares > _FILLING)
+            kept = ~top & (shares > _RARE / len(coded)) if j in coded else top & (shares > _FILLING)
             found.append(np.column_stack([0 * starts + j, ordered[j, starts], shares])[kept])
     table = np.concatenate(found)
     return table[np.argsort(np.abs(table[:, 2] - 0.5), kind="stable")[:most]]

@@ -344,4 +344,4 @@ class Posterior(_Believing):
 _NO_VALUES = np.zeros((1, 0))
 
 
-# Compiled against 4d521b4365223a50.
+# Compiled against b58c6a5219f64a02.

@@ -43,13 +43,13 @@ def test_a_number_gets_an_indicator_once_it_fills_two_fifths_of_its_column(zeros
         )
 
 
-@pytest.mark.parametrize("rare, values", [(5, {12, 22}), (6, {12, 13, 22})])
+@pytest.mark.parametrize("rare, values", [(25, {12, 22}), (26, {12, 13, 22})])
 def test_categories_get_indicators_but_for_the_commonest_and_the_rare(rare, values):
     sample = np.column_stack(
         [np.repeat([11.0, 12, 13], [700, 300 - rare, rare]), np.tile([21.0, 21, 21, 22], 250)]
     )
     assert set(basis(sample, [0, 1]).common[:, 1]) == values
-    assert not len(basis(sample[:, :1].copy(), [0]).common)  # one column overlaps with none
+    assert set(basis(sample[:, :1].copy(), [0]).common[:, 1]) == {12}
 
 
 def test_visitors_who_are_all_alike_have_no_basis():

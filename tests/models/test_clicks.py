@@ -44,7 +44,7 @@ def test_a_sure_rule_on_many_sparse_columns_is_learned_and_kept(seed):
     assert policy.variances()["prior"].max() < 50
 
 
-def test_clicks_at_a_low_level_do_not_make_an_item_more_than_certain():
+def test_a_low_level_multiplies_the_chance_of_a_click():
     rng, catalog = np.random.default_rng(0), mb.Catalog(np.ones((3, 1)), range(3))
     policy, chances = mb.ResidualTS(1, seed=0), np.array([0.97, 0.5, 0.1])
     items = rng.integers(3, size=600)
@@ -55,4 +55,15 @@ def test_clicks_at_a_low_level_do_not_make_an_item_more_than_certain():
         shown = np.array([slate.indices for slate in slates])
         policy.update_many(slates, rng.random((20, 1)) < level * chances[shown])
     assert policy.level == pytest.approx(0.3, abs=0.08)
-    assert policy.predict(catalog)[0][0] / policy.level == pytest.approx(0.97, abs=0.02)
+
+    fit = policy._contest.leader
+    rows, clicks = fit.rows(fit.window, fit.prepared(fit.window)[0]), fit.window.values[0]
+    level, clicks = np.minimum(fit.prepared(fit.window)[0][3], 1), clicks[: fit.window.size]
+    seen, values = level * fit.solver.slots[rows.slots], rng.normal(2, 2, len(clicks))
+
+    def likelihood(values):
+        return np.log(np.where(clicks, seen * expit(values), 1 - seen * expit(values)))
+
+    slopes = rows.weights * fit.solver._sites(rows, values, 0 * values)[1]
+    literal = (likelihood(values + 1e-5) - likelihood(values - 1e-5)) / 2e-5
+    np.testing.assert_allclose(slopes, literal, atol=1e-6)
