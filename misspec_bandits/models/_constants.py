@@ -17,7 +17,7 @@ __all__ = ['Constants']
 class Constants(NamedTuple):
     # ResidualUCB's index.
     sample: float = 90.0  # how many items are worth trying, in case one is a rare good one
-    close: float = 0.125  # how near the best an item must be to count as its equal
+    close: float = 0.0625  # how near the best an item must be to count as its equal
     guess: float = 0.1  # the first guess at the residuals' and the noise's share of the variance
     draw: float = 0.25  # the size of the random bonus under late feedback
     # ResidualTS's draws.
