@@ -180,9 +180,8 @@ def test_a_dead_launch_shorter_or_longer_than_the_window(kind, visits):
     assert shop.predicted() == pytest.approx(1, abs=0.35)
 
 
-@pytest.mark.parametrize("every, delay", [(10, 0), (1, 10), (40, 0)])
-def test_clicks_may_come_long_before_their_misses(kind, every, delay):
-    shop, waiting, shown = Shop(kind), [], []
+def clicks_first(shop, every, delay):
+    waiting, shown = [], []
     shop.serve(25)  # until it has heard of one miss, it refuses a long run of clicks
     for turn in range(1, 161):
         slates = shop.policy.select_many(shop.catalog, 25)
@@ -193,21 +192,30 @@ def test_clicks_may_come_long_before_their_misses(kind, every, delay):
         waiting.append((slates, misses))
         while turn % every == 0 and len(waiting) > delay:
             shop.policy.update_many(*waiting.pop(0))
-    assert shop.share(np.array(shown[-40:])) > 0.8
+    return shop.share(np.array(shown[-40:]))
 
 
-@pytest.mark.parametrize("named", [True, False])
-@pytest.mark.parametrize("factor, turns", [(1000, 3), (1000, 40), (1000, 120), (1e-3, 40)])
-def test_a_feature_in_the_wrong_unit_for_a_while(kind, named, factor, turns):
-    shop, shares = Shop(kind, "numbers"), []
-    own = shop.rng.normal(0, 0.2, 60) * named
+@pytest.mark.parametrize("every, delay", [(10, 0), (1, 10), (40, 0)])
+def test_clicks_may_come_long_before_their_misses(kind, every, delay):
+    assert np.mean([clicks_first(Shop(kind, seed=s), every, delay) for s in (1, 2, 3)]) > 0.8
+
+
+def wrong_unit(shop, named, factor, turns):
+    own, shares = shop.rng.normal(0, 0.2, 60) * named, []
     for turn in range(60 + turns + 60):
         features = shop.rng.normal(size=(60, 4)) + 2
         shop.means = features @ [0.5, -0.2, 0.1, 0] + own
         features[:, 0] *= factor if 60 <= turn < 60 + turns else 1
         shop.catalog = mb.Catalog(features, range(60) if named else None)
         shares.append(shop.serve(5, batch=5))
-    assert np.mean(shares[-30:]) > 0.85
+    return np.mean(shares[-30:])
+
+
+@pytest.mark.parametrize("named", [True, False])
+@pytest.mark.parametrize("factor, turns", [(1000, 3), (1000, 40), (1000, 120), (1e-3, 40)])
+def test_a_feature_in_the_wrong_unit_for_a_while(kind, named, factor, turns):
+    shops = [Shop(kind, "numbers", seed=seed) for seed in (1, 2, 3)]
+    assert np.mean([wrong_unit(shop, named, factor, turns) for shop in shops]) > 0.85
 
 
 def test_sales_that_every_item_has_single_none_out(kind):

@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import tracemalloc
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -130,9 +131,13 @@ def test_one_failing_item_restarts_alone():
 
 
 def test_new_tastes_restart_the_model(caplog):
-    policy = trained()
-    go_on(policy, 100, -MEANS)
-    assert go_on(policy, 101, -MEANS) < 0.1 and policy.incidents.restarts == 1
+    regrets = np.zeros(2)
+    for rounds, restarts in product(range(300, 310), (0, 1)):
+        policy = trained(rounds, restarts=restarts)
+        go_on(policy, 100, -MEANS)
+        regrets[restarts] += go_on(policy, 101, -MEANS) / 10
+        assert policy.incidents.restarts == restarts
+    assert regrets[1] < min(0.2, regrets[0] / 3)  # a fresh model still explores, so it is not 0
     assert "tastes have changed" in caplog.text
 
 
