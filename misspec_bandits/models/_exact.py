@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from misspec_bandits.core._checks import Floats, Ints, Mask
-from misspec_bandits.core._compile import borrowing, summing_kernel
+from misspec_bandits.core._compile import borrowing, kernel, summing_kernel
 from misspec_bandits.core._growing import with_room
 from misspec_bandits.core._kinds import saved
 from misspec_bandits.core.catalog import Catalog
@@ -51,6 +51,26 @@ def _moments(by_feature: Floats, limits: Floats, result: Floats) -> bool:
             outside |= (x < low) | (x > high)
         result[0, j], result[1, j] = first + total / m, (squares - total * (total / m)) / m
     return outside
+
+
+@kernel
+def _design(features: Floats, coded: Ints, form: Floats) -> tuple[Floats, int]:
+    """The numbers, then a column for each code of `form`; and how many codes had no column."""
+    first, lost = features.shape[1] - len(coded), 0
+    design = np.zeros((len(features), first + len(form)))
+    for i in range(len(features)):
+        passed = 0
+        for j in range(features.shape[1]):
+            value = features[i, j]
+            if passed == len(coded) or j != coded[passed]:
+                design[i, j - passed] = value
+                continue
+            place, passed = np.searchsorted(form, value), passed + 1
+            if place < len(form) and form[place] == value:
+                design[i, first + place] = 1.0
+            else:
+                lost += value != 0
+    return design, lost
 
 
 class Shelf(NamedTuple):
@@ -104,13 +124,7 @@ class _Fitting:
         """The numbers among these features, and then a column for each known category."""
         if not self.settings.categories[1]:
             return features
-        numbers = features[:, self.numeric]
-        design = np.pad(numbers, [(0, 0), (0, len(self.form))])
-        for codes in features[:, self.settings.coded[1]].T if len(self.form) else ():
-            places = np.searchsorted(self.form, codes) % len(self.form)
-            rows = np.flatnonzero(self.form[places] == codes)
-            design[rows, numbers.shape[1] + places[rows]] = 1.0
-        return np.ascontiguousarray(design)
+        return _design(np.array(features, order="C"), self.settings.coded[1], self.form)[0]
 
     def _rearrange(self, numeric: Ints, form: Floats) -> None:
         """Take these numeric columns, -1 being a new one, and a column for each code of `form`."""
@@ -357,8 +371,9 @@ class ExactSolver(_Solving):
         if size >= len(self.means) or size >= len(self.tally):
             self.reserve(size)
         if self.settings.categories[1]:
-            codes, features = features[:, self.settings.coded[1]], self.design(features)
-            surprised = features[:, width - 2 - len(self.form) :].sum() < np.count_nonzero(codes)
+            given = np.array(features, order="C")
+            features, lost = _design(given, self.settings.coded[1], self.form)
+            surprised = lost > 0
         if wide := width > NARROW + 2:
             added = np.empty((count, width))
         elif (added := self._cached_room).shape[1] != width:

@@ -268,10 +268,9 @@ class _Fitting(_Columned):
     def _label_reports(self, reports: list[Report], batch: Batch) -> None:
         settings, known = self._contest.leader.settings, self._labels
         who = [j for j in settings.categories[0] if j != settings.user]
-        codes = {
-            *batch.contexts[:, who].ravel().tolist(),
-            *batch.features[:, settings.categories[1]].ravel().tolist(),
-        }
+        codes = {*batch.contexts.take(who, 1).ravel().tolist()} if who else set[float]()
+        if what := settings.categories[1]:
+            codes.update(batch.features.take(what, 1).ravel().tolist())
         missing = codes - known.keys() - {0.0}
         for report in reports if missing else ():
             for heading in report.slate._heading, (report.slate._context or (None, None))[1]:
