@@ -94,7 +94,7 @@ NARROW, _VOCABULARY = 64, 256
 _NO_GRAM = np.zeros((0, 0))
 
 
-class _Fitting:
+class _Holding:
     _cached: Any = None
     _cached_rows: Any = None
 
@@ -158,6 +158,8 @@ class _Fitting:
         if not np.array_equal(form := np.sort(self.recent), self.form):
             self._rearrange(np.arange(len(self.numeric)), form)
 
+
+class _Fitting(_Holding):
     def refit(self, rows: Rows, records: Floats, growth: float, thorough: bool) -> None:
         """Build the live sums again, and take some steps for the variances."""
         if self.settings.categories[1]:
@@ -302,7 +304,8 @@ class _Solving(_Fitting):
     def _solve(self, shelf: Shelf, items: Ints) -> _Kept:
         columns = self.columns_for(shelf)
         centred = shelf.by_feature - columns[ORIGIN, 1:-1, None]
-        if len(centred) > NARROW and not self.gram[0, 0]:  # all of G is pending
+        few = NARROW < len(centred) > sum(map(len, self.pending))
+        if few and not self.gram[0, 0]:  # all of G is pending
             rows = np.concatenate([np.zeros((0, len(self.gram))), *self.pending])
             solution, rest = from_prior(rows, self._precisions(shelf, columns))
             shared = solution.variances(centred)

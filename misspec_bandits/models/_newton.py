@@ -491,6 +491,14 @@ _CLOSE = 0.1  # a gain in the log posterior that is not worth another step, per 
 
 
 class _Posing(_Tuning):
+    def _drifting(self, ceiling: float) -> bool:
+        """Whether a pass has moved the ceiling, or the variance of a block of the residuals."""
+        x = self.visitors.blocks
+        own = self.variances.priors(x, self.form.blocks)[1]
+        was, now = (np.bincount(x.of, each * x.squares) + 1e-9 for each in (self.prior, own))
+        lifted = self.kind == CLICKS and abs(math.log(self.slots.max() / ceiling)) > 0.02
+        return lifted or bool(np.abs(np.log(now / was)).max() > 0.2)
+
     def _equations(
         self, rows: Rows, data: Data, places: Any, records: Floats, others: Floats
     ) -> Equations:
@@ -569,16 +577,6 @@ class NewtonSolver(_Posing):
     def fitted_scores(self) -> Floats:
         """What it expects of the rows that it was last fitted to."""
         return np.asarray(self.origin + self.unit * self._cached_fitted)
-
-    def _drifting(self, ceiling: float) -> bool:
-        """Whether this pass has moved the ceiling, or the variance of a block of the residuals."""
-        x, own = (
-            self.visitors.blocks,
-            self.variances.priors(self.visitors.blocks, self.form.blocks)[1],
-        )
-        was, now = (np.bincount(x.of, each * x.squares) + 1e-9 for each in (self.prior, own))
-        lifted = self.kind == CLICKS and abs(math.log(self.slots.max() / ceiling)) > 0.02
-        return lifted or bool(np.abs(np.log(now / was)).max() > 0.2)
 
     def _pass(
         self,
