@@ -222,7 +222,7 @@ def _carried(factors: Floats, change: Floats) -> Floats:
     return np.asarray((factors @ shares.T + 1e-9) / (shares.sum(axis=1) + 1e-9))
 
 
-class _Settling(_Surveying):
+class _Weighing(_Surveying):
     def _data(self, rows: Rows, records: Floats) -> Data:
         who, what = self.who(rows.contexts), self.what(rows.features)
         design = self.effects.design(
@@ -263,6 +263,8 @@ class _Settling(_Surveying):
             [np.bincount(rows.slots, term, self.settings.k + 1) for term in terms], np.float64
         )
 
+
+class _Settling(_Weighing):
     def _all_settled(self) -> Settled:
         """The settled factors, with a row for every item."""
         (p, q), size = self.weights.shape, self.size
