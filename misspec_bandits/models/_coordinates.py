@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from misspec_bandits.core._checks import Floats, Ints
-from misspec_bandits.core._compile import summing_kernel
+from misspec_bandits.core._compile import kernel, summing_kernel
 from misspec_bandits.core._kinds import saved
 from misspec_bandits.models._variances import LINEAR, ONE, RANKER, SHARP, SMOOTH, Blocks
 
-__all__ = ['UNFITTED', 'Linear', 'standardising', 'Basis', 'basis_for', 'Coordinates', 'ranker_for', 'coordinates_for']
+__all__ = ['INDICATED', 'UNFITTED', 'Linear', 'standardising', 'Basis', 'basis_for', 'Coordinates', 'ranker_for', 'coordinates_for']
 
 
 @summing_kernel
@@ -104,7 +104,19 @@ def standardising(sample: Floats, exempt: Ints, rank: int, old: Linear) -> Linea
 
 
 _CENTRES, _RATE, _RIDGE = 192, 0.6, 3.0
+INDICATED = 2.0  # how far apart an indicator's two values are
 _RARE, _FILLING = 0.05, 0.4  # the least shares for a category, if it has one column, and a number
+
+
+@kernel
+def _fallen(x: float) -> float:
+    """exp(-x) for x from 0 up, by arithmetic that runs on several numbers at once."""
+    small, power = -(x if x < 150 else 150.0) / 256, 1.0
+    for n in range(6, 0, -1):
+        power = 1 + power * (small * (1 / n))
+    for _ in range(8):
+        power *= power
+    return power
 
 
 @summing_kernel
@@ -122,14 +134,14 @@ def _kernels(
             for centre in range(count):
                 distances[centre] += (value - centres[j, centre]) ** 2
         for j in range(len(common)):
-            value = 2 * ((raw[i, int(common[j, 0])] == common[j, 1]) - common[j, 2])
+            value = INDICATED * ((raw[i, int(common[j, 0])] == common[j, 1]) - common[j, 2])
             out[0, i, count + p + j] = out[1, i, count + p + j] = value
         for j in range(len(coded)):
             value = raw[i, coded[j]]
             for centre in range(count):
                 distances[centre] += 2.0 * (value != codes[j, centre])
         for centre in range(count):
-            out[0, i, centre] = near = math.exp(-min(rate * distances[centre], 150.0))
+            out[0, i, centre] = near = _fallen(rate * distances[centre])
             out[1, i, centre] = (near * near) ** 2  # the second bandwidth is half the first
     return out
 
@@ -148,21 +160,24 @@ class Basis(NamedTuple):
     sharp: Floats
 
     def place(self, raw: Floats, out: Floats) -> None:
-        near, first = _kernels(self.linear.place(raw), raw, *self[1:6]), len(self.common)
-        second, out[:, :first] = first + self.smooth.shape[1], near[0, :, near.shape[2] - first :]
-        out[:, first:second], out[:, second:] = near[0].dot(self.smooth), near[1].dot(self.sharp)
+        linear, common, coded, centres, codes, rate, smooth, sharp = self
+        near, first = (
+            _kernels(linear.place(raw), raw, common, coded, centres, codes, rate),
+            len(common),
+        )
+        second, out[:, :first] = first + smooth.shape[1], near[0, :, near.shape[2] - first :]
+        out[:, first:second], out[:, second:] = near[0].dot(smooth), near[1].dot(sharp)
 
 
 def _common(sample: Floats, numeric: Ints, coded: Ints, most: int) -> Floats:
     """The indicators for visitors like these, those that split them most evenly first."""
-    found, ordered = [np.zeros((0, 3))], np.sort(sample.T)
+    found = [np.zeros((0, 3))]
     for j in [*numeric, *coded]:
-        starts = np.flatnonzero(np.append(True, ordered[j, 1:] != ordered[j, :-1]))
-        if j in coded or 2 < len(starts) < (1 - _FILLING) * len(sample) + 1:
-            shares = np.diff(starts, append=len(sample)) / len(sample)
-            top = np.arange(len(starts)) == shares.argmax()
+        values, counts = np.unique(sample[:, j], return_counts=True)
+        if j in coded or 2 < len(values) < (1 - _FILLING) * len(sample) + 1:
+            shares, top = counts / len(sample), np.arange(len(values)) == counts.argmax()
             kept = ~top & (shares > _RARE / len(coded)) if j in coded else top & (shares > _FILLING)
-            found.append(np.column_stack([0 * starts + j, ordered[j, starts], shares])[kept])
+            found.append(np.column_stack([0 * counts + j, values, shares])[kept])
     table = np.concatenate(found)
     return table[np.argsort(np.abs(table[:, 2] - 0.5), kind="stable")[:most]]
 
@@ -182,11 +197,11 @@ def basis_for(sample: Floats, linear: Linear, coded: Ints, size: int) -> Basis |
     x = near[0, :, count:]
     line = np.linalg.solve(x.T @ x + _RIDGE * np.eye(x.shape[1]), x.T)
     rest = np.eye(count) - x @ line
-    for kernel in near[:, :, :count]:
-        values, vectors = np.linalg.eigh(rest @ kernel @ rest)
+    for gram in near[:, :, :count]:
+        values, vectors = np.linalg.eigh(rest @ gram @ rest)
         kept = np.flatnonzero(values > 1e-4 * count / size)[::-1][:most]
         weights = rest @ vectors[:, kept] / np.sqrt(values[kept])
-        maps.append(np.vstack([weights, -line @ kernel @ weights]))
+        maps.append(np.vstack([weights, -line @ gram @ weights]))
     return Basis(linear, *measures, maps[0], maps[1])
 
 
@@ -208,8 +223,8 @@ class Coordinates(NamedTuple):
         out = np.empty((len(raw), len(self.blocks.of)))
         first = _placed(raw, *self.linear, out)
         if self.basis is not None:
-            for start in range(0, len(raw), 2048):
-                self.basis.place(raw[start : start + 2048], out[start : start + 2048, first:])
+            for start in range(0, len(raw), 256):
+                self.basis.place(raw[start : start + 256], out[start : start + 256, first:])
         if self.ranker is not None:
             column, centre, scale = self.ranker
             out[:, -1] = np.arcsinh((raw[:, column] - centre) / scale)

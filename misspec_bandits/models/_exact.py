@@ -30,7 +30,7 @@ from misspec_bandits.models._sums import (
     lower_factor,
 )
 from misspec_bandits.models._variances import LEAST, MOST
-from misspec_bandits.models._wide import Solution, from_prior, improved_in_span, solved
+from misspec_bandits.models._wide import Solution, few_times, from_prior, improved_in_span, solved
 from misspec_bandits.models._window import Batch, Rows
 
 __all__ = ['NARROW', 'Shelf', 'Belief', 'ExactSolver']
@@ -92,6 +92,11 @@ class Belief(NamedTuple):
 
 NARROW, _VOCABULARY = 64, 256
 _NO_GRAM = np.zeros((0, 0))
+
+
+def _few(rows: int, features: int) -> bool:
+    """Whether G is better kept as its rows."""
+    return max(rows, NARROW) < features
 
 
 class _Holding:
@@ -189,8 +194,7 @@ class _Fitting(_Holding):
         data = Centred(
             z, sums.counts, self.tally[:size, SCALE], sums.within, pool, pool_count, sums.repeats
         )
-        few = max(size, NARROW) < len(origin) - 2 and not pooled
-        few = few and not sums.within.diagonal()[:-1].any()
+        few = _few(size, len(origin) - 2) and not (pooled or sums.within.diagonal()[:-1].any())
         if self.items and not self.settings.known:
             self._estimate(data, members, sums.scores, 20 if thorough else 1, few)
         if few:  # G is left as its rows
@@ -256,6 +260,7 @@ class _Kept:
     shelf: Shelf
     centred: Floats  # the catalogue, about the origin
     shared: Floats
+    moved: Mask  # the items that were scored with other features than they have now
     news: list[tuple[Ints, Floats]]  # items, and what their scores added to G
 
 
@@ -301,21 +306,25 @@ class _Solving(_Fitting):
         vectors[:, 1:] = shelf.by_feature[:, rows].T - origin[1:]
         return np.asarray(vectors - share[:, None] * (self.means[items[rows], :-1] - origin))
 
+    def _moved(self, shelf: Shelf, items: Ints, rows: Any) -> Mask:
+        return np.asarray(np.any(shelf.by_feature[:, rows] != self.means[items[rows], 1:-1].T, 0))
+
     def _solve(self, shelf: Shelf, items: Ints) -> _Kept:
         columns = self.columns_for(shelf)
         centred = shelf.by_feature - columns[ORIGIN, 1:-1, None]
-        few = NARROW < len(centred) > sum(map(len, self.pending))
-        if few and not self.gram[0, 0]:  # all of G is pending
+        moved = np.zeros(len(items), np.bool_)
+        moved[items >= 0] = self._moved(shelf, items, items >= 0)
+        if not self.gram[0, 0] and _few(sum(map(len, self.pending)), len(centred)):  # G is pending
             rows = np.concatenate([np.zeros((0, len(self.gram))), *self.pending])
             solution, rest = from_prior(rows, self._precisions(shelf, columns))
             shared = solution.variances(centred)
-            return _Kept(solution, shelf, centred, shared, [(items[items >= 0], rest)])
+            return _Kept(solution, shelf, centred, shared, moved, [(items[items >= 0], rest)])
         (lower, theta), shared = self.factor(shelf), np.empty(len(items))
         for start in range(0, len(items), step := max(2**18 // len(theta), 512)):
             some = slice(start, start + step)
             part = solved(lower, self.vectors(shelf, items, some))
             shared[some] = np.einsum("ij,ij->i", part, part)
-        return _Kept(Solution(theta, lower), shelf, centred, shared, [])
+        return _Kept(Solution(theta, lower), shelf, centred, shared, moved, [])
 
     def belief(self, shelf: Shelf, items: Ints, keep: bool = False) -> Belief:
         """What is believed of each item. With `keep`, the next call may build on this one."""
@@ -329,15 +338,15 @@ class _Solving(_Fitting):
             scored, added = (np.concatenate(part) for part in zip(*kept.news, strict=True))
             stale, kept.news = np.flatnonzero(np.isin(items, scored)), []
             directions, variances = kept.solution.learn(added, self.vectors(shelf, items, stale))
+            kept.moved[stale] = self._moved(shelf, items, stale)
         directions = np.vstack([kept.solution.theta, directions])
-        along = directions[:, 1:] @ kept.centred + directions[:, :1]
-        means = self.means[items[tried]]
-        means -= origin
-        at_means = directions @ means[:, :-1].T
+        along = few_times(directions[:, 1:], kept.centred) + directions[:, :1]
+        at_means, moved = along[:, tried], kept.moved[tried]
+        at_means[:, moved] = directions @ (self.means[items[tried[moved]]] - origin)[:, :-1].T
         along[1:, tried] -= share[tried] * at_means[1:]
         kept.shared = np.maximum(kept.shared - np.einsum("ij,ij->j", along[1:], along[1:]), 0.0)
         kept.shared[stale], residual = variances, np.zeros(len(items))
-        residual[tried] = share[tried] * (means[:, -1] - at_means[0])
+        residual[tried] = share[tried] * (self.means[items[tried], -1] - origin[-1] - at_means[0])
         return Belief(origin[-1] + along[0], residual, kept.shared, own, counts)
 
 
@@ -455,4 +464,4 @@ class ExactSolver(_Solving):
         return {name: value for name, value in vars(self).items() if not name.startswith("_cached")}
 
 
-# Compiled against a461712c4e6c9294.
+# Compiled against 559ae3e54eb34b98.

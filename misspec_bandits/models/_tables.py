@@ -11,6 +11,7 @@ import pandas as pd
 from misspec_bandits.core._checks import Floats
 from misspec_bandits.core._ids import printable
 from misspec_bandits.core._matching import Columns
+from misspec_bandits.models._coordinates import INDICATED
 from misspec_bandits.models._effects import MEAN, VARIANCE, WHAT, WHO, WHO_ITEM, WHO_WHAT, tags
 from misspec_bandits.models._exact import Shelf
 from misspec_bandits.models._fit import Fit
@@ -101,7 +102,7 @@ def _averaged(fit: Fit) -> Floats:
     return np.asarray(weights)
 
 
-def _dense_weights(fit: Fit, features: Columns, contexts: Columns) -> list[_Row]:
+def _dense_weights(fit: Fit, averaged: Floats, features: Columns, contexts: Columns) -> list[_Row]:
     solver, (c, d), sides = fit.solver, fit.settings.widths, []
     for side, width in (solver.visitors, c), (solver.form, d):
         matrix, spreads = np.zeros((side.size, width + 1)), np.zeros(width + 1)
@@ -112,7 +113,7 @@ def _dense_weights(fit: Fit, features: Columns, contexts: Columns) -> list[_Row]
             matrix[-1, column + 1], spreads[column + 1] = 1 / scale, scale
         sides.append((matrix, spreads))
     (left, x_sd), (right, z_sd) = sides
-    weights = _unit(fit) * left.T @ _averaged(fit) @ right
+    weights = _unit(fit) * left.T @ averaged @ right
     strength = np.abs(weights * z_sd * x_sd[:, None])
     strength[0], strength[:, 0], strength[0, 0] = np.inf, np.inf, -1.0
     strength[1 + fit.settings.coded[0]], strength[:, 1 + fit.settings.coded[1]] = -1.0, -1.0
@@ -135,24 +136,24 @@ def _dense_weights(fit: Fit, features: Columns, contexts: Columns) -> list[_Row]
     return list(zip(names, weights[a, b], errors, x_sd[a] * z_sd[b], strict=True))
 
 
-def _for_the_average_item(fit: Fit) -> Floats:
+def _for_the_average_item(fit: Fit, slopes: Floats) -> Floats:
     """Each effect's mean and variance. A visitor's category gets all that it adds on average."""
     solver, effects, size = fit.solver, fit.solver.effects, max(fit.solver.size, 1)
     families, table = effects.families(), effects.table[: effects.size, : VARIANCE + 1]
     codes, owners = np.unique(effects.keys[: effects.size, 0], return_inverse=True)
     parts = (table * (families == WHO_ITEM)[:, None] / [size, size**2]).T
     added, basis = np.array([np.bincount(owners, each) for each in parts]), solver.visitors.basis
-    slopes, common = _averaged(fit)[:, 0], [] if basis is None else basis.common.tolist()
+    common = [] if basis is None else basis.common.tolist()
     for row, (column, code, _) in enumerate(common, solver.visitors.linear.size):
         if column in fit.settings.categories[0]:
             place = unpacking(len(slopes))[row, row]
             variance = solver.covariances[:size, place].mean() / size
-            added[:, codes == code] += [[2 * slopes[row]], [4 * variance]]
+            added[:, codes == code] += [[INDICATED * slopes[row]], [INDICATED**2 * variance]]
     return np.asarray(table + added.T[owners] * (families == WHO)[:, None])
 
 
-def _category_weights(fit: Fit, labels: Labels) -> list[_Row]:
-    effects, rows, table = fit.solver.effects, [], _for_the_average_item(fit)
+def _category_weights(fit: Fit, averaged: Floats, labels: Labels) -> list[_Row]:
+    effects, rows, table = fit.solver.effects, [], _for_the_average_item(fit, averaged[:, 0])
     families, keys = effects.families(), effects.keys[: effects.size]
     places = np.flatnonzero(
         np.isin(families, [WHO, WHAT, WHO_WHAT]) & np.isin(keys[:, 0], [*labels])
@@ -172,7 +173,9 @@ def fixed_effects(fit: Fit, features: Columns, contexts: Columns, labels: Labels
     if fit.settings.exact:
         rows = _exact_weights(fit, features, labels)
     else:
-        rows = _dense_weights(fit, features, contexts) + _category_weights(fit, labels)
+        averaged = _averaged(fit)
+        rows = _dense_weights(fit, averaged, features, contexts)
+        rows += _category_weights(fit, averaged, labels)
     weight, error, sd = np.array([row[1:] for row in rows]).reshape(-1, 3).T
     table = {"weight": weight, "error": error, "effect": weight * sd}
     return _ranked(table, pd.Index([row[0] for row in rows], name="name"), np.abs(weight * sd))

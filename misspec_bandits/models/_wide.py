@@ -5,10 +5,32 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from misspec_bandits.core._checks import Floats
+from misspec_bandits.core._compile import kernel
 from misspec_bandits.core._growing import with_room
 from misspec_bandits.models._sums import Centred, improved, lower_factor
 
-__all__ = ['solved', 'Solution', 'from_prior', 'improved_in_span']
+__all__ = ['few_times', 'solved', 'Solution', 'from_prior', 'improved_in_span']
+
+
+@kernel
+def _streamed(rows: Floats, table: Floats) -> Floats:
+    out = np.zeros((len(rows), table.shape[1]))
+    for j in range(0, len(table) - 7, 8):
+        for row in range(len(rows)):
+            for i in range(table.shape[1]):
+                total = out[row, i]
+                for step in range(8):
+                    total += rows[row, j + step] * table[j + step, i]
+                out[row, i] = total
+    return out
+
+
+def few_times(rows: Floats, table: Floats) -> Floats:
+    """A matrix product. BLAS would first copy the table, which a few rows do not repay."""
+    if len(rows) > 16 or table.size < 2**16:
+        return rows @ table
+    whole = len(table) // 8 * 8
+    return _streamed(np.ascontiguousarray(rows), table) + rows[:, whole:] @ table[whole:]
 
 
 def solved(lower: Floats, rows: Floats, back: bool = False) -> Floats:
@@ -33,9 +55,9 @@ class Solution:
             return np.asarray(gains)
         if self.factored:
             half = lapack.dpotri(self.first, lower=1)[0]
-            self.first = np.where(np.tri(len(half), dtype=np.bool_), half, half.T)
+            self.first = np.ascontiguousarray(np.tril(half) + np.tril(half, -1).T)
             self.factored = False
-        return np.asarray(self.first @ rows.T).T
+        return few_times(rows, self.first)
 
     def variances(self, by_feature: Floats) -> Floats:
         """Of each item's prediction, under a first covariance that is diagonal."""
@@ -54,7 +76,7 @@ class Solution:
             self.first, self.centre, self.size = whole - learned.T @ learned, None, 0
             learned = learned[:0]
         rows = np.vstack([added[:, :-1], asked])
-        gains = self._times_first(rows) - (rows @ learned.T) @ learned
+        gains = self._times_first(rows) - few_times(rows @ learned.T, learned)
         inner = lower_factor(gains[:n] @ rows[:n].T, np.ones(n))
         directions = solved(inner, gains[:n].T).T
         errors = solved(inner, (added[:, -1] - rows[:n] @ self.theta)[None])[0]
@@ -86,3 +108,6 @@ def improved_in_span(
     variances, slope = improved(data._replace(z=z, within=within), variances, guesses, sources)
     weights = solved(lower, slope[None, 1:-1], back=True)[0] @ features
     return variances, np.concatenate([slope[:1], weights, slope[-1:]])
+
+
+# Compiled against 77e64e32fece162c.
