@@ -3,7 +3,7 @@
 
 import math
 from collections.abc import Collection, Hashable, Iterable, Mapping
-from itertools import chain
+from itertools import chain, islice
 from typing import Any, Self
 from uuid import UUID
 
@@ -131,7 +131,10 @@ class Contexts:
 
     def _each(self) -> list[Packed]:
         """Each visitor's own row and heading, which hold nothing of the others."""
-        heading, rows = self._heading, [*map(np.ndarray.copy, self._cells)]
+        heading, rows = (
+            self._heading,
+            [*map(np.ndarray.copy, islice(self._cells, len(self._cells)))],
+        )
         names, codes, labels = heading.names, heading.coded, heading.labels
         if not codes:
             shared = Heading(names, gaps=heading.gaps) if heading.nan else heading
@@ -147,7 +150,9 @@ def pack_row(
     names: tuple[Hashable, ...], given: Iterable[Any], categories: Collection[int] = ()
 ) -> Packed:
     """One visitor's row. The values at the positions `categories` are so whatever their type."""
-    row, labels, nan = list[float](), Labels(), dict[int, int]()
+    row: list[float] = []
+    labels: Labels = {}
+    nan: dict[int, int] = {}
     codes: tuple[int, ...] = ()
     exact = gaps = codes
     for j, (name, value) in enumerate(zip(names, given, strict=True)):

@@ -22,7 +22,7 @@ __all__ = ['MOST_FEATURES', 'Inputs']
 
 def _visitors_of(reports: list[Report]) -> Iterator[tuple[list[Report], Packed]]:
     """The reports with each kind of context, and their visitors as one table."""
-    groups = dict[Any, tuple[list[Report], list[Floats], Labels, Heading]]()
+    groups: dict[Any, tuple[list[Report], list[Floats], Labels, Heading]] = {}
     last, group = None, None
     for report in reports:
         if report.slate._context is None:
@@ -82,16 +82,17 @@ class _Columned(Algorithm):
             fresh = Columns.pooling(self.id_columns if what == "context" else ())
             known = fresh._replace(added=fresh.added + known.added)
         columns = known.taking(what, table, not known.width or self._widens)
-        if columns.width > max(MOST_FEATURES, known.width) and what == "catalog":
-            self._refuse_a_square_of(columns.width)
+        if columns is not known:
+            self._admit_columns(columns, what)
         return columns
 
-    def _refuse_a_square_of(self, features: int) -> None:
-        start = type(self).start
+    def _admit_columns(self, columns: Columns, what: str) -> None:
+        """Refuse new columns that the algorithm cannot take."""
+        start, most = type(self).start, max(MOST_FEATURES, self._item_columns.width)
         ours = start is not Algorithm.start and start.__module__.startswith("misspec_bandits.")
-        if ours and not self.pools_categories:
+        if what == "catalog" and columns.width > most and ours and not self.pools_categories:
             raise ValueError(
-                f"catalog has {features:,} features, and {type(self).__name__} takes at most "
+                f"catalog has {columns.width:,} features, and {type(self).__name__} takes at most "
                 f"{MOST_FEATURES:,}, as it keeps a number for each pair of them; reduce them "
                 "first, for example with a truncated SVD"
             )
@@ -232,8 +233,9 @@ class Inputs(_Columned):
                     self._unknown_visitor(contexts) if unknown is None else unknown
                 )
         for members, table in visitors if contexts.width else ():
-            for report, row in zip(members, self._visitors_in(contexts, table), strict=True):
-                report._context = row
+            rows = self._visitors_in(contexts, table)
+            for place, report in enumerate(members):
+                report._context = rows[place]
         return items, contexts
 
     def _notice_ids(self, catalog: Catalog) -> None:

@@ -57,10 +57,10 @@ def _distinct(where: str, column: Any) -> tuple[list[Any], Any]:
             raise TypeError(f"{where} holds lists; give each entry a column of its own") from None
         return list(place), np.fromiter(map(place.__getitem__, column), np.int64, len(column))
     if (
-        isinstance(column.dtype, pd.CategoricalDtype)
-        and len(column.cat.categories) <= MOST_CATEGORIES
+        isinstance(array := column.array, pd.Categorical)
+        and len(array.categories) <= MOST_CATEGORIES
     ):
-        picks, values = column.cat.codes.to_numpy(), column.cat.categories
+        picks, values = array.codes, array.categories
     elif column.dtype.kind == "O" and isinstance(column.dtype, pd.ArrowDtype):
         return _distinct(where, column.tolist())
     else:
@@ -121,13 +121,16 @@ def _read(
 
 def _columns(table: Any, dtypes: list[Any]) -> list[Any]:
     """Each column as a Series or, where that is faster and means the same, as a list."""
-    if not isinstance(table, pd.DataFrame) or not 0 < len(table) <= _FEW_ROWS:
+    few = isinstance(table, pd.DataFrame) and 0 < len(table) <= _FEW_ROWS
+    if not few or 2 * sum(type(x) is pd.CategoricalDtype for x in dtypes) > len(dtypes):
         return [column for _, column in table.items()]
     columns = table.to_numpy(dtype=object).T.tolist()
     for j, dtype in enumerate(dtypes):
-        numbers = isinstance(dtype, np.dtype) and dtype.kind in "biuf"
-        text = isinstance(dtype, pd.StringDtype) and {*map(type, columns[j])} == {str}
-        if not (text or (numbers and {*map(type, columns[j])} <= {bool, int, float})):
+        kind, found = dtype.kind if isinstance(dtype, np.dtype) else "", {*map(type, columns[j])}
+        text = isinstance(dtype, pd.StringDtype) and found == {str}
+        if not (
+            text or kind == "O" or (kind in ("b", "i", "u", "f") and found <= {bool, int, float})
+        ):
             columns[j] = table.iloc[:, j]
     return list(columns)
 

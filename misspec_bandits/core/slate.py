@@ -279,6 +279,8 @@ class Slate(_Contents):
 
 def _slates(catalog: Catalog, rows: Ints) -> list[Slate]:
     """A slate for each row of valid row numbers."""
+    if len(rows) == 1:
+        return [Slate.__new__(Slate)._fill(catalog, rows[0])]
     by_feature = catalog._by_feature if catalog._packed is None else catalog._packed[0]
     features = np.empty((*rows.shape, len(by_feature)))
     _gather(by_feature, rows.ravel(), features.reshape(rows.size, -1))

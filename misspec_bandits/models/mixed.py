@@ -141,10 +141,7 @@ class _Columned(_Learning, _Warming):
     def _named_features(self) -> dict[str, Hashable]:
         return {"baseline": self.baseline}
 
-    def _taking(self, known: Columns, what: str, width: int, table: Any) -> Columns:
-        columns = super()._taking(known, what, width, table)
-        if columns is known:
-            return columns
+    def _admit_columns(self, columns: Columns, what: str) -> None:
         if columns.width > MOST_COLUMNS:
             raise ValueError(
                 f"the {what} has {columns.width:,} columns, and {type(self).__name__} takes "
@@ -163,7 +160,6 @@ class _Columned(_Learning, _Warming):
                 f"user names the column {self.user!r}, but the context has {list(names)}; "
                 "add it, with None for a visitor who is not known"
             )
-        return columns
 
     def _columns_with(self, items: Packed, visitors: Packed) -> tuple[Columns, Columns]:
         features, contexts = columns = super()._columns_with(items, visitors)
@@ -268,7 +264,7 @@ class _Fitting(_Columned):
     def _label_reports(self, reports: list[Report], batch: Batch) -> None:
         settings, known = self._contest.leader.settings, self._labels
         who = [j for j in settings.categories[0] if j != settings.user]
-        codes = {*batch.contexts.take(who, 1).ravel().tolist()} if who else set[float]()
+        codes = {*batch.contexts.take(who, 1).ravel().tolist()}
         if what := settings.categories[1]:
             codes.update(batch.features.take(what, 1).ravel().tolist())
         missing = codes - known.keys() - {0.0}
@@ -499,4 +495,4 @@ class MixedModel(_Predicting):
         return f"{type(self).__name__}(k={self.k})"
 
 
-# Compiled against 6a768718fb1f8a8c.
+# Compiled against 5f35ff2388c33a93.
