@@ -10,6 +10,7 @@ from scipy.sparse import csr_array, vstack
 from tqdm import tqdm
 
 from misspec_bandits.core._checks import Floats, Ints
+from misspec_bandits.core._contexts import Contexts
 from misspec_bandits.core.policy import BasePolicy
 from misspec_bandits.core.slate import Slate
 from misspec_bandits.evaluation._visits import Visits
@@ -93,32 +94,47 @@ class _Asking:
             self.policy.reseed(seed)
         self.masks, self.offer = visits.offers, visits.offer
 
+    def _table(self, slates: list[Slate]) -> Ints:
+        if not isinstance(slates[0], Slate):
+            raise TypeError(f"the select of {self.name} must return a Slate, not {slates[0]!r}")
+        sizes = np.array([len(slate._indices) for slate in slates])
+        table = np.full((len(slates), sizes.max()), -1)
+        table[np.arange(sizes.max()) < sizes[:, None]] = np.concatenate(
+            [x._indices for x in slates]
+        )
+        return table
+
+    def _ask(self, available: Any, who: Contexts) -> Ints:
+        policy, catalog = self.policy, self.visits.log.catalog
+        if type(policy) is ResidualTS and policy._top_k:  # slates would take longer than the draws
+            return policy._rows_only(catalog, available, who)
+        return self._table(ask_many(policy, catalog, available, who))
+
     def draw(self, rows: Ints) -> Ints:
         """A slate for each of `rows`, as rows of the catalogue, with -1 in an empty slot."""
-        order, slates = np.argsort(self.offer[rows], kind="stable"), list[Slate]()
+        order, parts = np.argsort(self.offer[rows], kind="stable"), list[Ints]()
         catalog, who = self.visits.log.catalog, self.visits.contexts(rows[order])
+        offers, starts = np.unique(self.offer[rows[order]], return_index=True)
         if (listed := self.visits.listed) is not None:
-            slates = ask_each(self.policy, listed[self.offer[rows[order]]]._offers(), who)
-        elif isinstance(self.policy, BasePolicy) and 1 < len({*self.offer[rows]}) > len(rows) / 64:
+            offered = listed[self.offer[rows[order]]]._offers()
+            parts.append(self._table(ask_each(self.policy, offered, who)))
+        elif isinstance(self.policy, BasePolicy) and 1 < len(offers) > len(rows) / 64:
             # Few visits share a mask, so each call takes many masks, of 4 MB in all.
             masks = [self.masks[offer] for offer in self.offer[rows[order]].tolist()]
             everything, step = np.ones(len(catalog), bool), 1 + 4_000_000 // len(catalog)
             for start in range(0, len(rows), step):
                 each = [everything if x is None else x for x in masks[start : start + step]]
                 some = who.rows(np.arange(start, start + len(each)))
-                slates += ask_many(self.policy, catalog, np.array(each), some)
+                parts.append(self._ask(np.array(each), some))
         else:
-            offers, counts = np.unique(self.offer[rows], return_counts=True)
-            for offer, count in zip(offers.tolist(), counts.tolist(), strict=True):
-                some = who.rows(np.arange(len(slates), len(slates) + count))
-                slates += ask_many(self.policy, catalog, self.masks[offer], some)
-        if not isinstance(slates[0], Slate):
-            raise TypeError(f"the select of {self.name} must return a Slate, not {slates[0]!r}")
-        sizes = np.array([len(slate._indices) for slate in slates])
-        table = np.full((len(rows), max(sizes.max(), len(self.visits.sizes))), -1)
-        filled = np.arange(table.shape[1]) < sizes[:, None]
-        table[filled] = np.concatenate([slate._indices for slate in slates])
-        return table[np.argsort(order)]
+            for offer, own in zip(offers, np.split(np.arange(len(rows)), starts[1:]), strict=True):
+                parts.append(self._ask(self.masks[offer], who.rows(own)))
+        width = max(len(self.visits.sizes), *(part.shape[1] for part in parts))
+        table, start = np.full((len(rows), width), -1), 0
+        for part in parts:
+            table[order[start : start + len(part)], : part.shape[1]] = part
+            start += len(part)
+        return table
 
     def draws(self, members: Ints, shares: Floats, each: int | None) -> Ints:
         """How many slates to draw for each group, given its share of the log."""
@@ -247,6 +263,8 @@ class ScoreModel:
         if not len(rows):
             return None
         visits, log, rows = self.visits, self.visits.log, self._sample(rows)
+        if not visits.totals:  # the model works a context out once for rows in turn that share it
+            rows = rows[np.argsort(visits.visitors[rows], kind="stable")]
         feedback: Any = "total" if visits.totals else "clicks" if self.sign else "numbers"
         model = ResidualTS(len(visits.sizes), feedback=feedback, seed=0, restarts=False)
         part = copy.copy(log)

@@ -9,6 +9,7 @@ import numpy as np
 from misspec_bandits.core._checks import Floats, Ints, Mask
 from misspec_bandits.core._contexts import Contexts
 from misspec_bandits.core._kinds import saved
+from misspec_bandits.core._masks import read_available
 from misspec_bandits.core._offers import Offers, stretches
 from misspec_bandits.core._rulebook import Rulebook
 from misspec_bandits.core.catalog import Catalog
@@ -99,6 +100,11 @@ class Sampling(_Drawing):
 
     _cached_reasons: Any = None
 
+    @property
+    def _fills(self) -> bool:
+        """Whether visitors with the same offer get slates of the same length."""
+        return self._top_k and self.rules is None
+
     def choose_many(self, catalog: Catalog, available: Mask | None, contexts: Floats) -> Any:
         """For each visitor the highest draws, the highest of all in the best slot."""
         if type(self).index_many is not Sampling.index_many:
@@ -106,15 +112,14 @@ class Sampling(_Drawing):
         best = self._choose(
             catalog, None if available is None else available.nonzero()[0], None, contexts
         )
-        whole = (self._top_k and self.rules is None) or best.min() >= 0
-        return best if whole else [rows[rows >= 0] for rows in best]
+        return best if self._fills or best.min() >= 0 else [rows[rows >= 0] for rows in best]
 
     def _choose(
         self, catalog: Catalog, rows: Ints | None, ends: Ints | None, contexts: Floats
     ) -> Ints:
         """The rows to show each visitor by slot, ending in -1 if there are too few."""
         size = min(self.k, len(catalog if rows is None else rows))
-        parts = list[tuple[Ints, Ints, Floats]]()
+        parts: list[tuple[Ints, Ints, Floats]] = []
         book = None if self.rules is None else self._rulebook(catalog)
         for found in self._draws(catalog, rows, ends, contexts):
             solver, levels = found.fit.solver, found.fit.levels
@@ -138,7 +143,7 @@ class Sampling(_Drawing):
                 )[:, None]
             if rows is not None:
                 cells = best if ends is None else best + np.append(0, found.ends[:-1])[:, None]
-                whole = ends is None and book is None and self._top_k
+                whole = ends is None and self._fills
                 best = found.rows[cells] if whole else np.where(best < 0, -1, found.rows[cells])
             parts.append((found.visitors, best, tables))
         _, chosen, self._cached_reasons = parts[0]
@@ -207,6 +212,20 @@ class Sampling(_Drawing):
         else:
             slates = [Slate.__new__(Slate)._fill(items, rows[rows >= 0]) for rows in best]
         return self._annotated([*map(offers.renumbered, slates)])
+
+    def _rows_only(self, catalog: Catalog, available: Any, who: Contexts) -> Ints:
+        """The rows that `select_many` would show, as `_choose` gives them. No slate is issued."""
+        offered, rows, ends = read_available(available, catalog, len(who)), None, None
+        if isinstance(offered, Offers):
+            rows, ends = offered.places, offered.ends
+        elif offered is not None:
+            rows = offered.nonzero()[0]
+        self._notice_ids(catalog)
+        with self._adopting(*self._columns_after(catalog, who)):
+            items = self._aligned(catalog, self._item_columns)
+            best = self._choose(items, rows, ends, self._in_own_columns(who))
+        self._clock += len(who)
+        return best
 
     def _annotated(self, slates: list[Slate]) -> list[Slate]:
         by, tables, self._cached_reasons = self._lately.by, self._cached_reasons, None
