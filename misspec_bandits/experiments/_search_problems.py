@@ -86,6 +86,14 @@ def audiences() -> dict[str, tuple[Carousel, int]]:
             _Crowd(200, 4, 0.3, 2.0, (0, 2), c=0, d=12, click_rate=0.008, departure=0.8, batch=500),
             24_000,
         ),
+        "Four headlines": (
+            _Crowd(4, 1, 0.6, c=0, d=0, click_rate=0.08, signal=0.2, departure=0.3, batch=200),
+            8_000,
+        ),
+        "Three versions": (
+            _Crowd(3, 1, 0.6, c=5, d=0, click_rate=0.08, signal=0.4, departure=0.2, batch=200),
+            8_000,
+        ),
         "Few items": (_Crowd(20, 2, 0.5, c=3, d=2, click_rate=0.02, signal=1.2, batch=200), 16_000),
         "Weak traits": (
             _Crowd(

@@ -34,7 +34,9 @@ def _variants(k: int) -> dict[str, ResidualTS]:
         "No fixed effects": changed(signal=1e-6, interaction=1e-6),
         "Clicks as numbers": ResidualTS(k, feedback="numbers"),
         "Slots not learned": changed(slot_weight=1e9),
-        "Variances not learned": changed(scale_weight=1e9, total_weight=1e9, factor_weight=1e9),
+        "Variances not learned": changed(
+            scale_weight=1e9, reach_weight=1e9, total_weight=1e9, factor_weight=1e9
+        ),
         "No exploration": changed(width=0.0, shared_width=0.0, **plain),
         "Draws at full width": changed(width=1.0, shared_width=1.0, **plain),
     }

@@ -19,12 +19,13 @@ __all__ = ['START', 'with_constants', 'search', 'found']
 
 
 START = {
-    "width": 0.31, "optimism": 0.46, "shared_width": 0.47, "convexity": 0.24, "growth": 0.25,
-    "patience": 3.5, "alone": 1.1, "signal": 0.32, "interaction": 0.47, "residual": 0.99,
-    "personal": 0.66, "curve": 0.096, "few": 110.0, "bare": 2.5, "ranked": 0.29,
-    "trust": 0.46, "scale_weight": 1.6, "total_weight": 5.4, "factor_weight": 3.3,
+    "width": 0.33, "optimism": 0.49, "shared_width": 0.49, "convexity": 0.4, "growth": 0.18,
+    "patience": 3.8, "alone": 1.2, "signal": 0.31, "interaction": 0.47, "residual": 0.8,
+    "personal": 0.7, "curve": 0.11, "few": 130.0, "bare": 2.5, "ranked": 0.27, "trust": 0.46,
+    "scale_weight": 1.7, "total_weight": 5.6, "factor_weight": 3.3, "tie": 30.0,
+    "reach_weight": 0.15, "care": 3.0,
 }  # fmt: skip
-_ROUNDS, _PAIRS, _NUDGE, _RATE = 6, 12, 0.4, 3.0
+_ROUNDS, _PAIRS, _NUDGE, _RATE = 8, 12, 0.4, 3.0
 
 
 def with_constants(k: int, constants: Constants, **options: Any) -> ResidualTS:

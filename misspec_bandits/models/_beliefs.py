@@ -15,6 +15,7 @@ from misspec_bandits.models._levels import FLOOR
 from misspec_bandits.models._likelihoods import CLICKS, EXPECTED, sites
 from misspec_bandits.models._posterior import some
 from misspec_bandits.models._records import NOISE, PRIOR
+from misspec_bandits.models._window import runs
 
 __all__ = ['Gaussian', 'gaussian', 'at_level', 'moments', 'expected_pairs', 'chances_of_best']
 
@@ -90,8 +91,8 @@ def expected_pairs(fit: Fit, catalog: Catalog, rows: Ints, slots: Ints, contexts
     solver, (described, items), out = fit.solver, fit.view(catalog), np.empty(len(rows))
     for start in range(0, len(rows), 2**15):
         part = slice(start, start + 2**15)
-        who = solver.who(clipped(contexts if len(contexts) == 1 else contexts[part], fit.limits))
-        visits = np.arange(len(rows[part])) * (len(contexts) > 1)
+        visitors, visits = runs(contexts if len(contexts) == 1 else contexts[part])
+        who, visits = solver.who(clipped(visitors, fit.limits)), visits + np.zeros_like(rows[part])
         distinct, which = np.unique(rows[part], return_inverse=True)
         terms = solver.terms(
             who, some(described, distinct), items[distinct], fit.records.table, (visits, which)

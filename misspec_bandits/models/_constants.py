@@ -12,7 +12,7 @@ __all__ = ['Constants']
     "model_constants",
     "sample close guess draw width optimism shared_width convexity growth signal interaction "
     "residual personal curve few bare ranked trust scale_weight patience alone "
-    "total_weight factor_weight slot_weight",
+    "total_weight factor_weight slot_weight tie reach_weight care",
 )
 class Constants(NamedTuple):
     # ResidualUCB's index.
@@ -21,24 +21,27 @@ class Constants(NamedTuple):
     guess: float = 0.1  # the first guess at the residuals' and the noise's share of the variance
     draw: float = 0.25  # the size of the random bonus under late feedback
     # ResidualTS's draws.
-    width: float = 0.33  # of a draw, as a share of the posterior's
-    optimism: float = 0.49  # how many standard deviations above the mean a draw is centred
-    shared_width: float = 0.49  # as `width`, for the fixed effects
-    convexity: float = 0.22  # the share of the variance that is added to a draw of log odds
+    width: float = 0.27  # of a draw, as a share of the posterior's
+    optimism: float = 0.57  # how many standard deviations above the mean a draw is centred
+    shared_width: float = 0.5  # as `width`, for the fixed effects
+    convexity: float = 0.35  # the share of the variance that is added to rare clicks' log odds
     growth: float = 0.18  # the first two grow as this power of the residuals' variance
-    patience: float = 3.8  # the delay, in visits, at which the draws have half their variance
+    patience: float = 4.1  # the delay, in visits, at which the draws have half their variance
     alone: float = 1.2  # how much more optimism a lone visit gets, if no context varies the choice
+    care: float = 3.1  # how much bolder the draws are among few items, under the same condition
     # First guesses at variances of the log odds, and how firmly they are held.
-    signal: float = 0.31  # explained by the features, or by the context
-    interaction: float = 0.47  # by their products
-    residual: float = 0.8  # an item's own, for all visitors alike
-    personal: float = 0.7  # and for each visitor
-    curve: float = 0.11  # the part of that which is not linear in the context
-    few: float = 130.0  # with this many items, those two are twice as large; with fewer, more
+    signal: float = 0.27  # explained by the features, or by the context
+    interaction: float = 0.5  # by their products
+    residual: float = 0.61  # an item's own, for all visitors alike
+    personal: float = 0.73  # and for each visitor
+    curve: float = 0.099  # the part of that which is not linear in the context
+    few: float = 160.0  # with this many items, those two are twice as large; with fewer, more
     bare: float = 2.5  # and this many times as large again, if the items have no features
     ranked: float = 0.27  # the share of all these that is left once a baseline is given
-    trust: float = 0.46  # the first guess at the baseline's weight
-    scale_weight: float = 1.7  # how many estimates their common size counts for
-    total_weight: float = 5.6  # how many estimates a first guess counts for
-    factor_weight: float = 3.3  # and the belief that a column is like the others
+    trust: float = 0.53  # the first guess at the baseline's weight
+    scale_weight: float = 1.9  # how many estimates their common size counts for
+    reach_weight: float = 0.14  # and, for each item, the size of what depends on the visitor
+    total_weight: float = 6.3  # how many estimates a first guess counts for
+    factor_weight: float = 3.7  # and the belief that a column is like the others
     slot_weight: float = 10.0  # how many clicks the first guess at a slot counts for
+    tie: float = 27.0  # how much more firmly than by chance the residuals average to 0

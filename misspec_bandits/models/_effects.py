@@ -12,7 +12,7 @@ from misspec_bandits.core._ranking import lot
 from misspec_bandits.models._settings import Settings
 from misspec_bandits.models._variances import stepped
 
-__all__ = ['MEAN', 'VARIANCE', 'PRECISION', 'PULL', 'WHO', 'WHO_LIKES', 'WHAT', 'WHAT_SUITS', 'WHO_ITEM', 'WHO_WHAT', 'SLOTS', 'Table', 'Side', 'Design', 'Effects', 'tags', 'identities', 'own_priors', 'evidence_of', 'learn_variances', 'rest_on_settled', 'retire']
+__all__ = ['MEAN', 'VARIANCE', 'PRECISION', 'PULL', 'WHO', 'WHO_LIKES', 'WHAT', 'WHAT_SUITS', 'WHO_ITEM', 'WHO_WHAT', 'SLOTS', 'Table', 'Side', 'Design', 'Effects', 'tags', 'identities', 'own_priors', 'evidence_of', 'votes', 'learn_variances', 'rest_on_settled', 'retire']
 
 
 MEAN, VARIANCE, PRECISION, PULL = range(4)  # the columns of `table`; the last two are settled
@@ -343,10 +343,19 @@ def evidence_of(effects: Effects, priors: Floats, left: Floats) -> Floats:
     return np.array([np.bincount(groups, part, len(effects.names)) for part in parts], np.float64)
 
 
-def learn_variances(effects: Effects, evidence: Floats, scale: float, settings: Settings) -> None:
-    """One step for each family's variance and each column's factor, under a new common `scale`."""
+def votes(effects: Effects, evidence: Floats) -> Floats:
+    """The groups' evidence in all, and for the effects of a category with one item."""
+    personal = (effects.names - 1) // _COLUMNS**2 == WHO_ITEM
+    return np.array([evidence.sum(axis=1), evidence[:, personal].sum(axis=1)])
+
+
+def learn_variances(
+    effects: Effects, evidence: Floats, scale: float, reach: float, settings: Settings
+) -> None:
+    """One step for each family's variance and each column's factor, under new common factors."""
     c, families = settings.constants, np.maximum(effects.names - 1, 0) // _COLUMNS**2
     evidence[0] *= np.where(families == SLOTS, 1.0, effects.scale / scale)
+    evidence[0] *= np.where(families == WHO_ITEM, effects.reach / reach, 1.0)
     by_family = np.array([np.bincount(families, part, SLOTS + 1) for part in evidence], np.float64)
     totals = stepped(effects.totals, by_family, 1.0, c.total_weight)
     evidence[0] *= (effects.totals / totals)[families]
@@ -354,7 +363,7 @@ def learn_variances(effects: Effects, evidence: Floats, scale: float, settings: 
         totals,
         stepped(effects.factors, evidence, 1.0, c.factor_weight),
     )
-    effects.scale, effects.clock = scale, effects.clock + 1
+    effects.scale, effects.reach, effects.clock = scale, reach, effects.clock + 1
     effects._set_priors(settings)
 
 

@@ -112,16 +112,18 @@ class _System:
     """The posterior near one estimate. A vector holds W, then u, then the effects in `data`.
 
     `priors` has the prior variance of every entry, and `centre` its prior mean. `effects` has the
-    settled precision and pull of the effects. Every factor is multiplied by `strength`.
+    settled precision and pull of the effects. Every factor is multiplied by `strength`. `tie` is κ.
     """
 
     def __init__(
         self, kind: int, data: Data, settled: Settled | None, effects: Floats, priors: Floats,
-        centre: Floats, strength: float, items: int,
+        centre: Floats, strength: float, items: int, tie: float,
     ) -> None:  # fmt: skip
         self.kind, self.data, self.settled, self.effects = kind, data, settled, effects
         self.priors, self.centre, self.strength = priors, centre, strength
         self.p, self.q, self.items = data.x.shape[1], data.z.shape[1], items
+        self.tie = tie * (np.arange(self.p) > 0)
+        self.tightness = np.sum(1 / self.split(priors)[1], axis=0) + 1e-9  # Λ
 
     def split(self, vector: Floats) -> tuple[Floats, Floats, Floats]:
         first, second = self.p * self.q, self.p * (self.q + self.items)
@@ -158,6 +160,13 @@ class _System:
             ).reshape(first.shape)
         return out
 
+    def restoring(self, vector: Floats) -> Floats:
+        """The prior's precision times `vector`."""
+        out = vector / self.priors
+        own, pulls = self.split(self.priors)[1], self.split(out)[1]
+        pulls += self.tie * pulls.sum(axis=0) / self.tightness / own
+        return out
+
     def factorise(self, information: Floats, covariances: Floats) -> None:
         """Fill in each item's `covariances`, and find those of W and of the effects."""
         data, settled, (fixed, own, effects) = self.data, self.settled, self.split(self.priors)
@@ -170,6 +179,10 @@ class _System:
         covariances *= self.strength
         invert(covariances, own)
         precision = pooled(covariances, self.anchors, own)
+        self.links, roots = precision[:: self.q].copy(), np.sqrt(self.tie / self.tightness)
+        loose = np.diag(1 + self.tie) - roots[:, None] * self.links[:, :: self.q] * roots
+        self.gain = roots[:, None] * np.linalg.inv(loose) * roots
+        precision += self.links.T @ self.gain @ self.links
         if len(data.z) > np.count_nonzero(np.bincount(data.items)):
             precision += self.strength * data.within(self.anchors, information)[0]
         if settled is not None:
@@ -191,10 +204,11 @@ class _System:
     def preconditioned(self, gradient: Floats) -> Floats:
         (first, second, third), own = self.split(gradient), self.split(self.priors)[1]
         alone = multiplied(self.covariances, second)
-        rest = first - (second - alone / own).T @ self.anchors
-        weights = self.root @ (rest.ravel() @ self.root)
+        rest, total = first - (second - alone / own).T @ self.anchors, np.sum(alone / own, axis=0)
+        weights = self.root @ ((rest.ravel() + total @ self.gain @ self.links) @ self.root)
         line = self.anchors @ weights.reshape(first.shape).T
-        residuals = alone - line + multiplied(self.covariances, line / own)
+        tug = self.gain @ (total - self.links @ weights)
+        residuals = alone - line + multiplied(self.covariances, (line - tug) / own)
         return np.concatenate([weights, residuals.ravel(), self.variances * third])
 
 
@@ -206,7 +220,7 @@ class Equations(_System):
     ) -> tuple[Floats, Floats, float]:
         """The Newton step from `vector`, its change in each row's η, and the slope along it."""
         rest = self.strength * (self.gathered(slopes) - self.resistance(vector, True))
-        rest -= (vector - self.centre) / self.priors
+        rest -= self.restoring(vector - self.centre)
         return self.solve(rest, information, most)
 
     def undetermined(self, information: Floats, seed: int) -> Floats:
@@ -237,9 +251,8 @@ class Equations(_System):
             direction = guess + size / before * direction
             change = self.data.values(*self.split(direction))
             bent = self.gathered(curved(self.kind, self.data.visits, information, change))
-            bent = (
-                self.strength * (bent + self.resistance(direction, False)) + direction / self.priors
-            )
+            bent = self.strength * (bent + self.resistance(direction, False))
+            bent += self.restoring(direction)
             length = size / float(direction @ bent)
             step, moved, rest = (
                 step + length * direction,

@@ -206,4 +206,4 @@ class Levels:
         return twin
 
 
-# Compiled against eb909a1fa19db959.
+# Compiled against b8e13283c154fb95.

@@ -28,6 +28,7 @@ from misspec_bandits.models._effects import (
     own_priors,
     rest_on_settled,
     retire,
+    votes,
 )
 from misspec_bandits.models._equations import Data, Equations, Settled, pooled
 from misspec_bandits.models._likelihoods import (
@@ -43,7 +44,6 @@ from misspec_bandits.models._likelihoods import (
     sites,
 )
 from misspec_bandits.models._packed import (
-    SMALL,
     accumulate,
     invert,
     multiplied,
@@ -394,25 +394,22 @@ class _Tuning(_Settling):
         known = np.maximum(
             1 - system.covariances[:, unpacking(len(self.prior)).diagonal()] / own, 0
         )
-        # The fixed effects use up some of what seems known about the residuals.
-        each = np.sum(known**2, axis=0) / (known.sum(axis=0) + 1e-9)
-        determined = np.maximum(known.sum(axis=0) - told.sum(axis=1) * each, 0)
+        # The fixed effects use up some of what seems known about the residuals, as does the tie.
+        each, tied = (
+            np.sum(known * x, axis=0) / (x.sum(axis=0) + 1e-9) for x in (known, 1 - known)
+        )
+        used = told.sum(axis=1) * each + (1 - told[:, 0]) * tied
+        determined = np.maximum(known.sum(axis=0) - used, 0)
         evidence = hastened(np.sum(residuals**2 / own, axis=0), determined, each)
-        groups = (
-            evidence_of(self.effects, others, unknown)
-            if self.effects.size > 1
-            else np.zeros((2, 0))
-        )
-        self.variances = self.variances.refined(
-            shared,
-            evidence,
-            groups.sum(axis=1),
-            self.visitors.blocks,
-            self.form.blocks,
-            self.settings,
-        )
+        groups = evidence_of(self.effects, others, unknown)
+        self.variances = found = self.variances.refined(
+            shared, evidence, votes(self.effects, groups), self.visitors.blocks, self.form.blocks,
+            self.size, self.settings,
+        )  # fmt: skip
         if self.effects.size > 1:
-            learn_variances(self.effects, groups, self.variances.scale, self.settings)
+            learn_variances(
+                self.effects, groups, found.scale, found.reach * found.trim, self.settings
+            )
         return float(told.sum())
 
     def _learn_slots(self, rows: Rows, found: Floats, variance: Floats, determined: float) -> None:
@@ -424,6 +421,7 @@ class _Tuning(_Settling):
                 count[:-1], score[:-1], expected[:-1], c.slot_weight
             ) * self._ceiling(rows, found)
             information = score.sum()
+            self.rarity = max(1 - float(information / (count @ self.slots + 1)), 0.0)
         else:
             seen = self.effects.slots(self.settings) - 1e-9 * np.arange(k)
             if self.kind != PREFERENCES:
@@ -448,6 +446,7 @@ class _Tuning(_Settling):
         worth = min(information * spread / k / self.visitors.linear.size, 1e6)
         self.boldness = (
             recurring
+            * (1 + (c.care * float(self.prior[0]) / spread - 1) / max(self.size, 2))
             * math.sqrt(math.log(50 + worth) / math.log(100))
             * min(spread, 4.0) ** (c.growth * (self.kind == CLICKS))
         )
@@ -493,12 +492,17 @@ _CLOSE = 0.1  # a gain in the log posterior that is not worth another step, per 
 
 
 class _Posing(_Tuning):
+    _cached_fitted: Any = None
+
     def _drifting(self, ceiling: float) -> bool:
         """Whether a pass has moved the ceiling, or the variance of a block of the residuals."""
         x = self.visitors.blocks
         own = self.variances.priors(x, self.form.blocks)[1]
         was, now = (np.bincount(x.of, each * x.squares) + 1e-9 for each in (self.prior, own))
-        lifted = self.kind == CLICKS and abs(math.log(self.slots.max() / ceiling)) > 0.02
+        lifted = False
+        if self.kind == CLICKS:  # the ceiling matters as far as the chances come near it
+            fitted, top = self._cached_fitted, self.slots.max()
+            lifted = abs(math.log(top / ceiling)) * (fitted @ fitted) > 0.01 * top * fitted.sum()
         return lifted or bool(np.abs(np.log(now / was)).max() > 0.2)
 
     def _equations(
@@ -516,33 +520,24 @@ class _Posing(_Tuning):
             centre[self.form.size - 1] = self.settings.constants.trust
         settled = self.settled and self._all_settled()
         self.settled = settled
+        # Items that were let go are still part of the average, and nothing is known of their share.
+        tie, gone = self.settings.constants.tie, records[:, NAME].max(initial=-1) + 1 - self.size
         return Equations(
-            self.kind,
-            data,
-            settled,
-            table[places, PRECISION:].T,
-            priors,
-            centre,
-            self.strength,
-            self.size,
-        )
+            self.kind, data, settled, table[places, PRECISION:].T, priors, centre, self.strength,
+            self.size, tie / (1 + tie * gone / max(self.size, 1)),
+        )  # fmt: skip
 
 
 @saved(
     "newton_solver",
     "settings kind visitors form effects variances weights root prior size residuals "
-    "covariances slots order origin unit strength boldness delay fits settled totals surveyed "
-    "functions scores ranks most_items",
+    "covariances slots order origin unit strength boldness rarity delay fits settled totals "
+    "surveyed functions scores ranks most_items",
 )
 class NewtonSolver(_Posing):
     """Every term of the model, for any likelihood."""
 
-    _cached_fitted: Any = None
-
-    @property
-    def growth(self) -> float:
-        """By what share the scores may grow between reviews."""
-        return 0.2 if self.visitors.size <= SMALL else 0.3
+    growth = 0.3  # by what share the scores may grow between reviews
 
     @property
     def effort(self) -> float:
@@ -559,14 +554,14 @@ class NewtonSolver(_Posing):
             self._survey(rows, float(np.count_nonzero(np.diff(rows.scores))))
             fresh = form is not self.form
         c, bare = self.settings.constants, self.form.size == 1 and not self.settings.categories[1]
-        self.effects.reach = (1 + c.few / max(self.size, 2)) * (c.bare if bare else 1.0)
-        self.variances = self.variances._replace(reach=self.effects.reach)
+        reach = (1 + c.few / max(self.size, 2)) * (c.bare if bare else 1.0)
+        self.variances = self.variances._replace(reach=reach)
+        self.effects.reach = reach * self.variances.trim
         retire(self.effects, self.settings)
         data = self._data(rows, records)
-        places, local = np.unique(np.append(data.design.places, 0), return_inverse=True)
-        near = data._replace(
-            design=Design(local[:-1].reshape(data.design.places.shape), data.design.values)
-        )
+        met = np.bincount(np.append(data.design.places, 0)) > 0
+        places, local = np.flatnonzero(met), (met.cumsum() - 1)[data.design.places]
+        near = data._replace(design=Design(local, data.design.values))
         self._lift_ceiling(rows)
         least = 4 if thorough and growth > 2 else 1 + (growth > 1.3 + self.growth)
         variance = None if fresh else self._variance(data)

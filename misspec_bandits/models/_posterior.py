@@ -185,6 +185,7 @@ class _Believing(_Sides):
         self.order = np.arange(k)  # the slots, the best first
         self.origin, self.unit, self.strength = 0.0, 1.0, 1.0  # the last is 1 over the noise
         self.delay = 0.0  # how many slates are issued, lately, before a score comes back
+        self.rarity = float(clicks)  # the share of the items seen that get no click
         self.boldness, self.fits = 1.0, 0  # a factor on the draws; how often it has been fitted
 
     def reserve(self, size: int) -> None:
@@ -344,4 +345,4 @@ class Posterior(_Believing):
 _NO_VALUES = np.zeros((1, 0))
 
 
-# Compiled against b58c6a5219f64a02.
+# Compiled against 9cb3bc10e372f3a6.

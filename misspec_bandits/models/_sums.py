@@ -233,4 +233,4 @@ def improved(
     return mackay(np.array(totals), np.array(numbers), guesses, 1.0), slope
 
 
-# Compiled against eb909a1fa19db959.
+# Compiled against b8e13283c154fb95.

@@ -36,6 +36,7 @@ ONE, LINEAR, SMOOTH, SHARP = range(4)  # the blocks of a visitor
 RANKER = 2  # an item's blocks are ONE, LINEAR and this
 _INTERCEPT, _WIDEST = 4.0, 100.0
 SCALED = ~np.isin(np.arange(16).reshape(4, 4), [ONE, RANKER])
+_PERSONAL = np.outer(np.arange(4) > ONE, np.arange(4) == 3).ravel()
 
 
 def first_guesses(settings: Settings) -> Floats:
@@ -66,7 +67,7 @@ class Blocks(NamedTuple):
         return np.asarray(1 / np.maximum(np.bincount(self.of, self.squares), 0.1)[self.of])
 
 
-@saved("variances", "totals visitors items scale reach")
+@saved("variances", "totals visitors items scale reach trim")
 class Variances(NamedTuple):
     """The prior of W and u. It is never changed, only replaced."""
 
@@ -74,7 +75,8 @@ class Variances(NamedTuple):
     visitors: Floats  # by coordinate, a factor for its effect alone and one for its products
     items: Floats
     scale: float = 1.0  # a factor on all but the intercept and the ranker's weight
-    reach: float = 1.0  # and another on the part of u that depends on the visitor
+    reach: float = 1.0  # a guessed factor on the part of u that depends on the visitor
+    trim: float = 1.0  # and a learned one
 
     def priors(self, x: Blocks, z: Blocks) -> tuple[Floats, Floats]:
         """The variance of each fixed effect, and of each coordinate of a residual."""
@@ -82,30 +84,35 @@ class Variances(NamedTuple):
         factors = np.outer(left[1], right[1])
         factors[:, 0], factors[0] = left[0], right[0]
         totals = self.totals * np.where(SCALED, self.scale, 1.0)
-        totals[LINEAR:, -1] *= self.reach
+        totals[LINEAR:, -1] *= self.reach * self.trim
         totals = np.minimum(totals, _WIDEST)
         return totals[x.of[:, None], z.of] * factors, totals[x.of, -1] * left[1]
 
     def refined(
-        self, fixed: Floats, own: Floats, others: Floats, x: Blocks, z: Blocks, settings: Settings
-    ) -> "Variances":
+        self, fixed: Floats, own: Floats, others: Floats, x: Blocks, z: Blocks, size: int,
+        settings: Settings,
+    ) -> "Variances":  # fmt: skip
         """One step. `fixed` and `own` are evidence, as `stepped` takes it, for W and for u.
 
-        `others` is the sum of that for the effects of categories.
+        `others` has its sum for the effects of categories, and for those that are with one item.
+        There are `size` items.
         """
         c, evidence = settings.constants, np.concatenate([fixed, own[:, :, None]], axis=2)
         cells = 4 * x.of[:, None] + np.append(z.of, 3)
         sums = np.array([np.bincount(cells.ravel(), part.ravel(), 16) for part in evidence], float)
         room = _WIDEST / (self.scale * self.totals)
-        room[LINEAR:, -1] /= self.reach
+        room[LINEAR:, -1] /= self.reach * self.trim
         full = room.ravel() <= 1
         sums[0, full] = np.minimum(sums[0], sums[1])[full]  # a term at its widest asks for no more
-        scaled = SCALED.ravel()
-        scale = float(
-            stepped(np.array(self.scale), sums[:, scaled].sum(axis=1) + others, 1.0, c.scale_weight)
-        )
-        sums[0, scaled] *= self.scale / scale  # each level of the prior explains what the last left
-        evidence[0] *= np.where(scaled, self.scale / scale, 1.0)[cells]
+        levels, common = [], 1.0
+        for now, among, more, weight in (
+            (self.scale, SCALED.ravel(), others[0], c.scale_weight),
+            (self.trim, _PERSONAL, others[1], c.reach_weight * max(size, 2)),
+        ):  # each level of the prior explains what the last left
+            votes = sums[:, among].sum(axis=1) + more * [common, 1.0]
+            levels.append(float(stepped(np.array(now), votes, 1.0, weight)))
+            sums[0, among] *= (common := now / levels[-1])
+            evidence[0] *= np.where(among, common, 1.0)[cells]
         totals = stepped(
             self.totals, sums.reshape(2, 4, 4), first_guesses(settings), c.total_weight
         )
@@ -116,4 +123,4 @@ class Variances(NamedTuple):
         visitors = stepped(self.visitors, by_visitor, 1.0, c.factor_weight)
         items = stepped(self.items, by_item, 1.0, c.factor_weight)
         visitors[:, 0] = items[:, 0] = 1.0
-        return Variances(totals, visitors, items, scale, self.reach)
+        return Variances(totals, visitors, items, levels[0], self.reach, levels[1])

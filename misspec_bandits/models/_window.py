@@ -17,7 +17,7 @@ from misspec_bandits.core._log import Log
 from misspec_bandits.models._item_memory import fingerprints
 from misspec_bandits.models._records import DESCRIBED, LATEST
 
-__all__ = ['LOGGED', 'UNWEIGHTED', 'VISIT', 'VARIANT', 'ITEM', 'SLOT', 'TIME', 'SCORE', 'WEIGHT', 'TRUST', 'Batch', 'from_reports', 'from_log', 'Rows', 'Window']
+__all__ = ['LOGGED', 'UNWEIGHTED', 'VISIT', 'VARIANT', 'ITEM', 'SLOT', 'TIME', 'SCORE', 'WEIGHT', 'TRUST', 'Batch', 'from_reports', 'runs', 'from_log', 'Rows', 'Window']
 
 
 LOGGED = -1
@@ -73,6 +73,14 @@ def from_reports(reports: list[Report], times: list[int], width: int | None) -> 
     )  # fmt: skip
 
 
+def runs(table: Floats, longest: int = 2**62) -> tuple[Floats, Ints]:
+    """One row for each run of equal rows, and each row's run. Runs break at each `longest`-th."""
+    opens = np.ones(len(table), np.bool_)
+    opens[1:] = np.any(table[1:] != table[:-1], axis=1)
+    opens[::longest] = True
+    return table[opens], opens.cumsum() - 1
+
+
 def _log_weights(log: Log, half_life: float | None) -> Floats:
     if half_life is None and log.weights is None and log.probabilities is None:
         return UNWEIGHTED
@@ -101,18 +109,20 @@ def from_log(
     with log._bar() as bar:
         for piece in range(pieces):
             if visits is None:
-                places = np.arange(first + piece, len(log), pieces)
-                own = starts = np.arange(len(places))
+                starts = np.arange(first + piece * k, len(log), pieces * k)
+                places = (starts[:, None] + np.arange(k)).ravel()
+                contexts, own = runs(log._contexts(places := places[places < len(log)]), k)
             else:
                 places = first + np.flatnonzero(visits[first:] % pieces == piece)
                 places = places[np.argsort(visits[places], kind="stable")]
                 _, starts, own = np.unique(visits[places], return_index=True, return_inverse=True)
+                contexts = log._contexts(places[starts])
             rows, seen, which = np.unique(log.rows[places], return_index=True, return_inverse=True)
             order = np.argsort(seen)  # items are remembered in order of first score
             yield Batch(
                 [names[row] for row in rows[order].tolist()], [catalog.named] * len(rows),
-                catalog.features[rows[order]], log._contexts(places[starts]),
-                np.full(len(starts), LOGGED), np.argsort(order)[which], own,
+                catalog.features[rows[order]], contexts,
+                np.full(len(contexts), LOGGED), np.argsort(order)[which], own,
                 np.full(len(places), k) if log.positions is None else log.positions[places],
                 log.scores[places], weights if weights is UNWEIGHTED else weights[places],
             )  # fmt: skip

@@ -45,4 +45,4 @@ def _point_slate(point: Floats, axes: Catalog) -> Slate:
     return Slate.__new__(Slate)._fill(chosen, np.zeros(1, dtype=np.int64))
 
 
-# Compiled against fdaf6b8fb6c7f684.
+# Compiled against d186227a898456d7.

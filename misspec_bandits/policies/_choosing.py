@@ -235,4 +235,4 @@ def reasons_for(
     return tables
 
 
-# Compiled against fa6c1b26a375187a.
+# Compiled against a3fc28cfdca3d4aa.

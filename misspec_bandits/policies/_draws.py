@@ -9,9 +9,11 @@ import numpy as np
 from misspec_bandits.core._checks import Floats, Ints
 from misspec_bandits.core.catalog import Catalog
 from misspec_bandits.models._clipping import clipped
+from misspec_bandits.models._effects import Side
 from misspec_bandits.models._fit import Fit
-from misspec_bandits.models._likelihoods import CLICKS, PREFERENCES, TOTAL
-from misspec_bandits.models._posterior import product, some
+from misspec_bandits.models._likelihoods import PREFERENCES, TOTAL
+from misspec_bandits.models._posterior import Pairs, Terms, product, some
+from misspec_bandits.models._window import runs
 from misspec_bandits.policies._choosing import NORMALS, draw, tilted
 
 __all__ = ['Drawn', 'drawn']
@@ -37,6 +39,20 @@ class Drawn(NamedTuple):
         return cells, cells if len(self.rows) == len(self.draws) else slice(None)
 
 
+def _terms(
+    fit: Fit, contexts: Floats, what: Side, items: Ints, pairs: Pairs
+) -> tuple[Floats, Terms]:
+    """The visitors' coordinates and posterior. Each is worked out once for a run of equal ones."""
+    solver, records, distinct, run = fit.solver, fit.records.table, contexts, None
+    if len(contexts) >= 16:
+        distinct, run = runs(contexts)
+    who = solver.who(clipped(distinct, fit.limits))
+    if run is None or len(distinct) == len(contexts):
+        return who.values, solver.terms(who, what, items, records, pairs, True)
+    terms = solver.terms(who, what, items, records, pairs and (run[pairs[0]], pairs[1]), True)
+    return who.values[run], Terms._make(x if pairs or x is None else x[run] for x in terms)
+
+
 def drawn(
     fit: Fit,
     catalog: Catalog,
@@ -56,12 +72,11 @@ def drawn(
         ends = np.arange(len(rows), len(rows) * len(contexts) + 1, len(rows))
     else:
         pairs = np.arange(len(ends)).repeat(np.diff(ends, prepend=0)), np.arange(len(rows))
-    who = solver.who(clipped(contexts, fit.limits))
-    fixed, residuals, own, others = solver.terms(who, what, items, fit.records.table, pairs, True)
+    x, (fixed, residuals, own, others) = _terms(fit, contexts, what, items, pairs)
     means, residuals, own = fixed.ravel(), residuals.ravel(), own.ravel()
     variances = own if others is None else own + others.ravel()
     errors, alike = solver.for_draws()
-    draws = product(tilted(who.values, errors, keys), what.values, pairs).ravel()
+    draws = product(tilted(x, errors, keys), what.values, pairs).ravel()
     alike *= 0.1 if fit.settings.baseline is not None or fit.settings.categories[0] else 1.0
     waiting = alike * max(solver.delay + 1, len(contexts))
     random = waiting / (waiting + c.patience)
@@ -69,9 +84,9 @@ def drawn(
     if solver.kind == TOTAL or (solver.kind == PREFERENCES and solver.form.size == 1):
         optimism, width = 0.0, 1.0
     draw(
-        who.values, solver.prior, means, residuals, own, variances, draws, ends, rows, keys,
+        x, solver.prior, means, residuals, own, variances, draws, ends, rows, keys,
         NORMALS, solver.boldness * optimism, solver.boldness * width, c.shared_width,
-        c.convexity * (solver.kind == CLICKS),
+        c.convexity * solver.rarity,
     )  # fmt: skip
     if fit.settings.baseline is not None and solver.form.ranker is None:  # nothing is known yet
         ranker = catalog._by_feature[fit.settings.baseline, rows]

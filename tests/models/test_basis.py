@@ -115,5 +115,23 @@ def test_what_all_items_share_is_reported_as_a_fixed_effect_however_few_they_are
         mb.MixedModel(feedback="numbers").fit(log, catalog, context=["age", "side"]).fixed_effects()
     )
     weight, error = table["weight"], table["error"]
-    assert abs(weight["visitor age"] - 0.7) < 4 * error["visitor age"] < 0.4
+    assert abs(weight["visitor age"] - 0.7) < min(0.04, 4 * error["visitor age"])
+    assert error["visitor age"] < 0.4 / m**0.5
     assert weight["visitor side=N"] - weight["visitor side=S"] == pytest.approx(1, abs=0.2)
+
+
+@pytest.mark.parametrize("other", [1, -1])
+def test_two_items_are_learned_to_be_alike_or_opposite(other):
+    """The second item meets only visitors for whom the last column is 0."""
+    found = []
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        x, items = rng.normal(size=(600, 12)), rng.integers(2, size=600)
+        x[items == 1, -1] = 0.0
+        scores = np.where(items, other, 1) * x.sum(axis=1) + rng.normal(size=600)
+        log = pd.DataFrame(x).add_prefix("x").assign(item=items, score=scores)
+        catalog, names = mb.Catalog(np.ones((2, 1)), range(2)), [*log.columns[:12]]
+        model = mb.MixedModel(feedback="numbers").fit(log, catalog, context=names)
+        ends = pd.DataFrame(np.outer([-0.5, 0.5], np.arange(12) == 11), columns=names)
+        found.append(np.diff(model.predict(catalog, contexts=ends)[0][:, 1]).item())
+    assert 0.4 < other * np.mean(found) < 1.2

@@ -110,7 +110,9 @@ def test_a_category_that_comes_between_reviews_is_not_lost_by_settling(how, monk
 class Fixed(mb.ResidualTS):
     """Its variances are not learned."""
 
-    _constants = Constants(total_weight=1e12, factor_weight=1e12, scale_weight=1e12)
+    _constants = Constants(
+        total_weight=1e12, factor_weight=1e12, scale_weight=1e12, reach_weight=1e12
+    )
 
 
 def general_reference(policy, log, shop, visitor):
@@ -123,7 +125,10 @@ def general_reference(policy, log, shop, visitor):
     x, z = who.values, what.values
     fixed, own = solver.variances.priors(solver.visitors.blocks, solver.form.blocks)
     products = (x[:, :, None] * z[:, None] * fixed**0.5).reshape(len(x), -1)
+    tried, tie = both["item"].isin(log["item"]).to_numpy(), solver.settings.constants.tie
+    shared = np.outer(tried, tried) * tie / (1 + tie) / log["item"].nunique()
     prior = products @ products.T + same(both["item"]) * ((x * own) @ x.T)
+    prior -= shared * ((x * own)[:, 1:] @ x[:, 1:].T)
     if "town" in visitor:
         effects, town, brand = solver.effects, same(both["town"]), same(both["brand"])
         of = dict(zip((effects.names - 1) // _COLUMNS**2, effects.priors, strict=True))
@@ -165,6 +170,19 @@ def test_the_general_solver(c, d, window, drift, monkeypatch):
     assert 0.7 < np.median(deviations) < 1.3
 
 
+@pytest.mark.parametrize("m", [1, 2, 3, 8])
+def test_a_few_items_are_tied_to_their_average(m):
+    rng, shop = np.random.default_rng(m), pd.DataFrame({"z0": np.arange(m + 1.0) % 2})
+    items, x0 = np.append(np.arange(m), np.zeros(40, int)), rng.normal(size=m + 40)
+    scores = np.where(items, -x0, x0) + rng.normal(0, 0.3, len(x0))
+    log = shop.loc[items].assign(item=items, x0=x0, score=scores)
+    policy = teach(Fixed(1, feedback="numbers", restarts=False), log, shop, "log", ["x0"])
+    for _ in range(20):
+        policy._contest.leader.review(thorough=True)
+    mean, sd = general_reference(policy, log, shop, {"x0": 1.5})
+    assert np.all(np.abs(policy.predict(shop, context={"x0": 1.5})[0] - mean) < 0.01 * sd)
+
+
 @pytest.mark.parametrize("window", [2**16, 899, 200])
 def test_the_general_solver_with_categories(window, monkeypatch):
     monkeypatch.setattr(_fit, "_WINDOW", window)
@@ -183,3 +201,29 @@ def test_evicted_items_go_on_informing_the_general_solver(max_items):
     mean, sd = general_reference(policy, log, new, {"x0": 0.0})
     assert len(policy.item_statistics().ids) <= max_items
     assert np.abs(policy.predict(new)[0] - mean).max() < 0.05 * sd.min()
+
+
+@pytest.mark.parametrize("d", [_exact.NARROW + 1, 300])
+def test_a_wide_model_follows_items_whose_features_have_changed(d):
+    rng = np.random.default_rng(0)
+    features, policy = rng.normal(size=(240, d)), mb.ResidualUCB(3, seed=0)
+    for turn in range(60):
+        if turn % 20 == 0:
+            features[::2] += rng.normal(0, 0.3, (120, d))
+            catalog = mb.Catalog(features, range(240))
+        slate = policy.select(catalog)
+        if turn:  # the round's own beliefs are kept from the last, and predictions are not
+            fresh = policy.predict(catalog)[0][slate.indices]
+            assert np.allclose(policy.explain(slate)["expected"], fresh)
+            assert np.allclose(fresh, direct_means(policy, catalog)[slate.indices])
+        policy.update(slate, slate.features[:, 0] + slate.indices % 3 + rng.normal(0, 0.1, 3))
+
+
+def direct_means(policy, catalog):
+    """The line at today's features, plus the trusted share of each item's mean error."""
+    fit = policy._contest.leader
+    solver, (shelf, items) = fit.solver, fit.view(catalog)
+    theta, origin = solver.factor(shelf)[1], solver.columns[0]
+    own = solver.means[items] - origin
+    line = origin[-1] + theta[0] + (catalog.features - origin[1:-1]) @ theta[1:]
+    return line + solver.shares(items)[1] * (own[:, -1] - own[:, :-1] @ theta)

@@ -113,6 +113,7 @@ def test_a_new_star_is_found_after_a_long_log(kind):
     shop.catalog = mb.Catalog(shop.features, range(41))
     shop.load(40_000, first=1).serve(1500)
     assert shop.serve(500) > 0.95
+    shop.serve(4000)  # the ceiling on the chance of a click rises only at a review
     assert shop.policy.predict(shop.catalog)[0][0] == pytest.approx(0.8, abs=0.1)
 
 

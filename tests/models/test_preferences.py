@@ -94,7 +94,7 @@ def test_a_liking_for_the_first_slot_is_not_taken_for_quality():
 @pytest.mark.parametrize(("careless", "delay"), [(0, 1), (0.4, 1), (0, 100)])
 def test_it_finds_good_items_despite_random_raters_and_late_answers(careless, delay):
     shortfalls = []
-    for seed in range(4):
+    for seed in range(12):  # with careless raters, about one run in twenty ends far from the best
         (rng, catalog, quality), learner = world(seed, 30), policy(seed=seed)
         for _ in range(800 // delay):
             slates = learner.select_many(catalog, delay)[::-1]

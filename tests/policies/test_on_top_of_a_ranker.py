@@ -84,9 +84,11 @@ NAMES = [f"person-{j:04}" for j in range(40)]
     "users", [NAMES, range(40), range(2**60, 2**60 + 40)], ids=["text", "small", "huge"]
 )
 def test_each_user_gets_their_own(users):
-    rng, policy = np.random.default_rng(0), mb.ResidualTS(2, user="user", seed=0)
-    earned = [visit_as(policy, list(users), rng)[1] for _ in range(30)]
-    assert np.mean(earned[-5:]) > 0.45  # showing both tastes one slate earns about 0.3
+    earned = []
+    for seed in range(4):
+        rng, policy = np.random.default_rng(seed), mb.ResidualTS(2, user="user", seed=seed)
+        earned += [visit_as(policy, list(users), rng)[1] for _ in range(30)][-5:]
+    assert np.mean(earned) > 0.45  # showing both tastes one slate earns about 0.3
 
 
 def saved_bytes(policy, path):

@@ -18,7 +18,9 @@ from misspec_bandits.models._constants import Constants
 class Fixed(mb.ResidualTS):
     """Its variances are not learned."""
 
-    _constants = Constants(total_weight=1e12, factor_weight=1e12, scale_weight=1e12, few=0.0)
+    _constants = Constants(
+        total_weight=1e12, factor_weight=1e12, scale_weight=1e12, reach_weight=1e12, few=0.0
+    )
 
 
 @pytest.fixture
@@ -83,7 +85,10 @@ def dense_problem(policy, world, log):
         return np.hstack([side.reshape(len(x), -1) for side in sides])
 
     shared, own = solver.variances.priors(solver.visitors.blocks, solver.form.blocks)
-    prior = block_diag(np.diag(shared.ravel()), np.diag(np.tile(own, m)))
+    tried, tie = np.isin(range(m), log["item"]), solver.settings.constants.tie
+    common = np.outer(tried, tried) * tie / (1 + tie) / tried.sum()
+    tied = np.diag(np.tile(own, m)) - np.kron(common, np.diag(np.append(0, own[1:])))
+    prior = block_diag(np.diag(shared.ravel()), tied)
     return design(log[world.names], log["item"].to_numpy()), design, prior
 
 
@@ -440,3 +445,20 @@ def test_what_is_too_large_is_refused_at_once_and_changes_nothing():
             call()
         assert pickle.dumps(policy) == before
     assert len(mb.ResidualTS(2, max_items=1000).select(many, context=np.ones(64))) == 2
+
+
+@pytest.mark.parametrize("count", [15, 16, 40])
+@pytest.mark.parametrize("masked", [False, True])
+def test_visitors_who_repeat_in_a_batch_get_their_own_beliefs(count, masked):
+    rng = np.random.default_rng(0)
+    catalog = mb.Catalog(rng.normal(size=(9, 2)), range(9))
+    log = pd.DataFrame({"item": rng.integers(9, size=400), "age": rng.normal(size=400)})
+    log["town"], log["score"] = rng.choice([*"xy"], 400), log["age"] * log["item"] / 9
+    policy = mb.ResidualTS(2, feedback="numbers", seed=0)
+    policy.warm_start(log, catalog, context=["age", "town"])
+    visitors = log[["age", "town"]].iloc[np.arange(40).repeat(rng.integers(1, 4, 40))[:count]]
+    masks = rng.random((count, 9)) < 0.9 if masked else None
+    slates = policy.select_many(catalog, count, masks, contexts=visitors)
+    for slate, means in zip(slates, policy.predict(catalog, contexts=visitors)[0], strict=True):
+        told = policy.explain(slate)
+        assert np.allclose(told["model"] + told["departure"], means[slate.indices], atol=0.01)
