@@ -189,8 +189,8 @@ def races() -> Iterator[Race]:
         yield from _slates(m, d, k, length)
         yield _single_items(m, d, min(length, 500))
     yield _masters()
-    for kind, rounds in {mb.ResidualUCB: 200, mb.C2UCB: 20}.items():  # C2UCB's cost is even
+    for kind, rounds in (mb.ResidualUCB, 200), (mb.ResidualUCB, 1500), (mb.C2UCB, 20):
         ours = {kind.__name__: partial(kind, 5, seed=0)}
         woodbury = {"NumPy LinUCB, by Woodbury": partial(rivals.WoodburyLinUCB, 5, 1536)}
-        case = f"1,536-wide embeddings, 2,000 items, {rounds} rounds"
+        case = f"1,536-wide embeddings, 2,000 items, {rounds:,} rounds"
         yield race(case, ours, woodbury, stream(2000, 1536, rounds))

@@ -10,6 +10,7 @@ from rivals import LogisticPerItem
 from timing import Contender, Race
 
 import misspec_bandits as mb
+from misspec_bandits.core.policy import Contexts
 from misspec_bandits.experiments._carousel_peers import VowpalWabbitSlots
 from misspec_bandits.experiments._classification import read_table
 from misspec_bandits.experiments._table_peers import KernelUCB, VowpalWabbitClasses
@@ -159,9 +160,14 @@ def _tables() -> Iterator[Race]:
     for name, about in {"chess": "36 text columns", "letter": "16 numbers, 26 classes"}.items():
         table, numbers, words, labels = read_table(name)
         kernel = partial(KernelUCB, 0, numbers[:: len(numbers) // 96][:96])
+        batches = guesses(table, labels, 10)[:300]
+        read = [batch._replace(contexts=Contexts(batch.contexts)) for batch in batches]
         yield Race(
             f"{name}, {about}, in tens",
-            {"ResidualTS": serving(ours, guesses(table, labels, 10), 30)},
+            {
+                "ResidualTS": serving(ours, batches, 30),
+                "ResidualTS, rows read beforehand": serving(ours, read, 30),
+            },
             {"NumPy kernel UCB": serving(kernel, guesses(numbers, labels, 10), 30)},
             *(10, 300, "visit"),
         )
