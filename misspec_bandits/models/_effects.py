@@ -199,8 +199,12 @@ class _Grouped(Table):
             )
         return self._cached_groups[1][key]  # type: ignore[no-any-return]
 
+    def group_families(self) -> Ints:
+        """The family of each group. The dummy's counts as the first."""
+        return np.asarray(np.maximum(self.names - 1, 0) // _COLUMNS**2)
+
     def _set_priors(self, settings: Settings) -> None:
-        families = np.maximum(self.names - 1, 0) // _COLUMNS**2
+        families = self.group_families()
         self.priors = (
             (self._guesses(settings) * self.totals)[families] * self.factors * (self.names > 0)
         )
@@ -345,7 +349,7 @@ def evidence_of(effects: Effects, priors: Floats, left: Floats) -> Floats:
 
 def votes(effects: Effects, evidence: Floats) -> Floats:
     """The groups' evidence in all, and for the effects of a category with one item."""
-    personal = (effects.names - 1) // _COLUMNS**2 == WHO_ITEM
+    personal = effects.group_families() == WHO_ITEM
     return np.array([evidence.sum(axis=1), evidence[:, personal].sum(axis=1)])
 
 
@@ -353,7 +357,7 @@ def learn_variances(
     effects: Effects, evidence: Floats, scale: float, reach: float, settings: Settings
 ) -> None:
     """One step for each family's variance and each column's factor, under new common factors."""
-    c, families = settings.constants, np.maximum(effects.names - 1, 0) // _COLUMNS**2
+    c, families = settings.constants, effects.group_families()
     evidence[0] *= np.where(families == SLOTS, 1.0, effects.scale / scale)
     evidence[0] *= np.where(families == WHO_ITEM, effects.reach / reach, 1.0)
     by_family = np.array([np.bincount(families, part, SLOTS + 1) for part in evidence], np.float64)

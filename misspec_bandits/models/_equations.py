@@ -204,7 +204,8 @@ class _System:
     def preconditioned(self, gradient: Floats) -> Floats:
         (first, second, third), own = self.split(gradient), self.split(self.priors)[1]
         alone = multiplied(self.covariances, second)
-        rest, total = first - (second - alone / own).T @ self.anchors, np.sum(alone / own, axis=0)
+        pulls = alone / own
+        rest, total = first - (second - pulls).T @ self.anchors, pulls.sum(axis=0)
         weights = self.root @ ((rest.ravel() + total @ self.gain @ self.links) @ self.root)
         line = self.anchors @ weights.reshape(first.shape).T
         tug = self.gain @ (total - self.links @ weights)

@@ -446,7 +446,7 @@ class _Tuning(_Settling):
         worth = min(information * spread / k / self.visitors.linear.size, 1e6)
         self.boldness = (
             recurring
-            * (1 + (c.care * float(self.prior[0]) / spread - 1) / max(self.size, 2))
+            * (1 + (c.care * self.alike - 1) / max(self.size, 2))
             * math.sqrt(math.log(50 + worth) / math.log(100))
             * min(spread, 4.0) ** (c.growth * (self.kind == CLICKS))
         )

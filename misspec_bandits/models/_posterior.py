@@ -277,6 +277,11 @@ class _Believing(_Sides):
             others += product(who.brief**2, variance, pairs)
         return Terms(fixed, residual, own, others)
 
+    @property
+    def alike(self) -> float:
+        """The share of a residual's variance that is the same for all visitors."""
+        return float(self.prior[0] / (self.prior @ self.visitors.blocks.squares))
+
     def for_draws(self) -> tuple[Floats, float]:
         """Some draws of the error in W, and the share of a residual that is alike for all."""
         if self._cached_draws is None:
@@ -284,8 +289,7 @@ class _Believing(_Sides):
                 (_DRAWS // 2, len(self.root))
             )
             draws = (normals @ self.root.T).reshape(-1, *self.weights.shape)
-            alike = float(self.prior[0] / (self.prior @ self.visitors.blocks.squares))
-            self._cached_draws = np.concatenate([draws, -draws]), alike
+            self._cached_draws = np.concatenate([draws, -draws]), self.alike
         return self._cached_draws  # type: ignore[no-any-return]
 
 
@@ -345,4 +349,4 @@ class Posterior(_Believing):
 _NO_VALUES = np.zeros((1, 0))
 
 
-# Compiled against 9cb3bc10e372f3a6.
+# Compiled against 5f8a3d3d9e68485c.

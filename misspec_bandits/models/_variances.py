@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from misspec_bandits.core._checks import Floats, Ints
+from misspec_bandits.core._checks import Floats, Ints, Mask
 from misspec_bandits.core._kinds import saved
 from misspec_bandits.models._settings import Settings
 
@@ -104,15 +104,17 @@ class Variances(NamedTuple):
         room[LINEAR:, -1] /= self.reach * self.trim
         full = room.ravel() <= 1
         sums[0, full] = np.minimum(sums[0], sums[1])[full]  # a term at its widest asks for no more
-        levels, common = [], 1.0
-        for now, among, more, weight in (
-            (self.scale, SCALED.ravel(), others[0], c.scale_weight),
-            (self.trim, _PERSONAL, others[1], c.reach_weight * max(size, 2)),
-        ):  # each level of the prior explains what the last left
-            votes = sums[:, among].sum(axis=1) + more * [common, 1.0]
-            levels.append(float(stepped(np.array(now), votes, 1.0, weight)))
-            sums[0, among] *= (common := now / levels[-1])
-            evidence[0] *= np.where(among, common, 1.0)[cells]
+
+        def level(now: float, among: Mask, more: Floats, weight: float) -> float:
+            """The next value of a factor on some terms. Later levels explain what it leaves."""
+            new = float(stepped(np.array(now), sums[:, among].sum(axis=1) + more, 1.0, weight))
+            sums[0, among] *= now / new
+            evidence[0] *= np.where(among, now / new, 1.0)[cells]
+            return new
+
+        scale = level(self.scale, SCALED.ravel(), others[0], c.scale_weight)
+        personal = others[1] * [self.scale / scale, 1.0]
+        trim = level(self.trim, _PERSONAL, personal, c.reach_weight * max(size, 2))
         totals = stepped(
             self.totals, sums.reshape(2, 4, 4), first_guesses(settings), c.total_weight
         )
@@ -123,4 +125,4 @@ class Variances(NamedTuple):
         visitors = stepped(self.visitors, by_visitor, 1.0, c.factor_weight)
         items = stepped(self.items, by_item, 1.0, c.factor_weight)
         visitors[:, 0] = items[:, 0] = 1.0
-        return Variances(totals, visitors, items, levels[0], self.reach, levels[1])
+        return Variances(totals, visitors, items, scale, self.reach, trim)
